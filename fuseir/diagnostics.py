@@ -1,0 +1,53 @@
+"""What fuseir has to say about an input, as values."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning", "note"]
+
+
+class Diagnostic(NamedTuple):
+    """One finding. `code` is stable; docs/diagnostics.md lists them all."""
+
+    code: str
+    severity: Severity
+    message: str
+    line: int | None = None
+    values: tuple[str, ...] = ()
+    """The names of the values that it is about."""
+    related: tuple[int, ...] = ()
+    """Other lines that are involved."""
+
+    def to_json(self) -> dict[str, object]:
+        return {**self._asdict(), "values": list(self.values), "related": list(self.related)}
+
+
+def error(code: str, message: str, line: int | None = None, *values: str) -> Diagnostic:
+    return Diagnostic(code, "error", message, line, values)
+
+
+def warning(code: str, message: str, line: int | None = None, *values: str) -> Diagnostic:
+    return Diagnostic(code, "warning", message, line, values)
+
+
+def note(code: str, message: str, line: int | None = None, *values: str) -> Diagnostic:
+    return Diagnostic(code, "note", message, line, values)
+
+
+class FuseirError(Exception):
+    """Input or usage that fuseir cannot work with. The command line prints it and exits 2."""
+
+    def __init__(self, code: str, message: str, line: int | None = None, source: str | None = None) -> None:
+        super().__init__(code, message, line, source)
+        self.diagnostic = error(code, message, line)
+        self.source = source
+
+    def __str__(self) -> str:
+        line, message = self.diagnostic.line, self.diagnostic.message
+        return f"line {line}: {message}" if line else message
+
+    def at(self, line: int | None) -> FuseirError:
+        """The same error, placed at `line` unless it has a place already."""
+        found = self.diagnostic
+        return FuseirError(found.code, found.message, found.line or line, self.source)

@@ -1,0 +1,152 @@
+"""Scalar arithmetic in plain Python, so that sizes can be worked out without torch."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any
+
+from fuseir.ir import dtypes
+from fuseir.ir.values import ONE, ZERO, Const, Expr, ScalarValue, fold, integer
+
+Env = MutableMapping[Any, Any]
+"""Numbers by scalar name, and by expression."""
+
+
+class NoValue(Exception):
+    """A scalar that has no value here, or arithmetic that only torch can do."""
+
+
+def _divide(a: Any, b: Any) -> Any:
+    if isinstance(a, int) and isinstance(b, int):
+        return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+    return a / b
+
+
+def _fmod(a: Any, b: Any) -> Any:
+    return a - _divide(a, b) * b if isinstance(a, int) and isinstance(b, int) else math.fmod(a, b)
+
+
+def _power(a: Any, b: Any) -> Any:
+    if isinstance(a, int) and isinstance(b, int):
+        return pow(a, b, 1 << 64) if b >= 0 else int(a**b)
+    return a**b if isinstance(a + b, complex) else math.pow(a, b)
+
+
+def _keeping_nan(choose: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda a, b: b if b != b else choose(a, b)
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{kind: getattr(operator, kind) for kind in ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "gt", "ge")},
+    "abs": abs,
+    "bitwise_and": operator.and_,
+    "bitwise_left_shift": lambda a, b: a << min(b, 64),
+    "bitwise_not": lambda a: not a if isinstance(a, bool) else ~a,
+    "bitwise_or": operator.or_,
+    "bitwise_right_shift": operator.rshift,
+    "bitwise_xor": operator.xor,
+    "cast": lambda a: a,
+    "ceil": math.ceil,
+    "ceil_div": lambda a, b: -(-a // b),
+    "div": _divide,
+    "floor": math.floor,
+    "fmod": _fmod,
+    "gcd": math.gcd,
+    "logical_and": lambda a, b: bool(a and b),
+    "logical_not": operator.not_,
+    "logical_or": lambda a, b: bool(a or b),
+    "maximum": _keeping_nan(max),
+    "minimum": _keeping_nan(min),
+    "mod": _fmod,
+    "pow": _power,
+    "reciprocal": lambda a: 1 / a,
+    "remainder": operator.mod,
+    "set": lambda a: a,
+    "signbit": lambda a: math.copysign(1, a) < 0,
+    "sqrt": math.sqrt,
+    "trunc": math.trunc,
+    "where": lambda condition, a, b: a if condition else b,
+}
+
+
+def compute(kind: str, args: Sequence[Any], dtype: str) -> Any:
+    try:
+        result = dtypes.coerce(_FUNCTIONS[kind](*args), dtype)
+    except (KeyError, ArithmeticError, ValueError, TypeError, AttributeError):
+        raise NoValue(kind) from None
+    return dtypes.round_to_float32(result) if dtype == "float32" else result
+
+
+def evaluate(value: ScalarValue, env: Env) -> Any:
+    """Raises NoValue if it cannot be computed. Results are remembered in `env`."""
+
+    def leaf(known: Any) -> Any:
+        if isinstance(known, Const):
+            return known.value
+        if known.name not in env:
+            raise NoValue(known.name)
+        return env[known.name]
+
+    return fold(value, leaf, lambda expr, args: compute(expr.kind, args, expr.dtype), env)
+
+
+def try_evaluate(value: ScalarValue, env: Env) -> Any:
+    try:
+        return evaluate(value, env)
+    except NoValue:
+        return None
+
+
+def constant(value: ScalarValue) -> Any:
+    """Its number, or None if that depends on an input."""
+    if isinstance(value, Const):
+        return value.value
+    return try_evaluate(value, {}) if isinstance(value, Expr) and not value.names else None
+
+
+def size_op(kind: str, a: ScalarValue, b: ScalarValue) -> ScalarValue:
+    """Integer arithmetic on sizes, folded where that is possible."""
+    x, y = constant(a), constant(b)
+    if x is not None and y is not None and (y or kind not in ("div", "ceil_div")):
+        return integer(compute(kind, (x, y), "int64"))
+    if y == {"add": 0, "sub": 0, "mul": 1, "div": 1}.get(kind, math.nan):
+        return a
+    if x == {"add": 0, "mul": 1}.get(kind, math.nan):
+        return b
+    return ZERO if kind == "sub" and a == b else Expr(kind, (a, b), "int64")
+
+
+def product(sizes: Sequence[ScalarValue]) -> ScalarValue:
+    result: ScalarValue = ONE
+    for size in sizes:
+        result = size_op("mul", result, size)
+    return result
+
+
+Terms = dict[ScalarValue, int]
+"""A sum, as the factor of each term. ONE stands for its constant part."""
+_SIGNS = {"add": (1, 1), "sub": (1, -1), "neg": (-1,)}
+_MOST_TERMS = 8
+
+
+def _terms(expr: Expr, parts: list[Terms]) -> Terms:
+    total: Terms = {}
+    for sign, part in zip(_SIGNS.get(expr.kind, ()), parts, strict=False):
+        for term, factor in part.items():
+            total[term] = total.get(term, 0) + sign * factor
+    total = {term: factor for term, factor in total.items() if factor}
+    is_sum = len(_SIGNS.get(expr.kind, ())) == len(parts) and expr.dtype in ("int64", "index")
+    return total if is_sum and len(total) <= _MOST_TERMS else {expr: 1}
+
+
+def without_cancelling(size: ScalarValue, memo: dict[Expr, Terms]) -> ScalarValue:
+    """`b` for the `(a + b) + -a` that a cat makes its pad widths of. Any other size is left as it is."""
+    terms = fold(size, lambda leaf: {ONE: leaf.value} if isinstance(leaf, Const) else {leaf: 1}, _terms, memo)
+    if not isinstance(size, Expr) or any(factor != 1 for term, factor in terms.items() if term != ONE):
+        return size
+    total: ScalarValue = ZERO
+    for term, factor in terms.items():
+        total = size_op("add", total, integer(factor) if term == ONE else term)
+    return total if getattr(total, "size", 1) < size.size else size

@@ -1,0 +1,184 @@
+"""Ops, fusions and segments. Edit one with `_replace`, which returns a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from fuseir.diagnostics import Diagnostic
+from fuseir.ir.values import Axis, Const, Expr, Scalar, ScalarValue, Tensor, Value
+
+Args = Mapping[str, Any]
+"""An op's arguments by name: values, plain attributes (int, bool, str), or tuples of either."""
+
+_VALUES = (Tensor, Scalar, Const, Expr)
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+def _collect(arg: Any, found: list[Value]) -> None:
+    if type(arg) is tuple:
+        for item in arg:
+            _collect(item, found)
+    elif isinstance(arg, _VALUES):
+        found.append(arg)
+
+
+def _map(arg: Any, change: Callable[[Value], Value]) -> Any:
+    if type(arg) is tuple:
+        return tuple([_map(item, change) for item in arg])
+    return change(arg) if isinstance(arg, _VALUES) else arg
+
+
+class Op(NamedTuple):
+    """One statement. `kind` names its spec in `fuseir.ops`; an op with no spec has the kind `opaque`."""
+
+    kind: str
+    outputs: tuple[Tensor | Scalar, ...]
+    args: Args
+    line: int | None = None
+    spelling: str | None = None
+    """The name that the text gave it, such as `view` for a reshape. None means the current spelling."""
+    implied: tuple[str, ...] = ()
+    """Arguments that were recovered, since the text does not print them."""
+    assumed: tuple[str, ...] = ()
+    """Arguments that could not be recovered, and hold a guess."""
+
+    @property
+    def operands(self) -> list[Value]:
+        found: list[Value] = []
+        for arg in self.args.values():
+            _collect(arg, found)
+        return found
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [value for value in self.operands if isinstance(value, Tensor)]
+
+    @property
+    def uses(self) -> list[str]:
+        """The names that it reads, once for each use."""
+        names: list[str] = []
+        for value in self.operands:
+            if isinstance(value, Expr):
+                names += sorted(value.names)
+            elif not isinstance(value, Const):
+                names.append(value.name)
+        return names
+
+    @property
+    def out(self) -> Any:
+        return self.outputs[0]
+
+    def map_operands(self, change: Callable[[Value], Value]) -> Op:
+        return self._replace(args={name: _map(arg, change) for name, arg in self.args.items()})
+
+    def knowing(self, **args: Any) -> Op:
+        """This op with certain values for some of its arguments."""
+        assumed = tuple(name for name in self.assumed if name not in args)
+        return self._replace(args={**self.args, **args}, assumed=assumed)
+
+
+class Output(NamedTuple):
+    value: Tensor | Scalar
+    into: str | None = None
+    """The input that it updates in place. The caller does not receive such an output."""
+    stride_order: tuple[int, ...] | None = None
+
+
+class Layout(NamedTuple):
+    """What a fusion demands of an input's memory, in the terms of `define_tensor`."""
+
+    contiguity: tuple[bool | None, ...]
+    """One flag per axis, from the outermost in memory to the innermost. None marks a broadcast."""
+    stride_order: tuple[int, ...] | None = None
+    is_cpu: bool | None = None
+    """None where the source does not say."""
+
+
+class Example(NamedTuple):
+    """One actual argument: a tensor's sizes, or with `shape` None a scalar's value."""
+
+    shape: tuple[int, ...] | None = None
+    stride: tuple[int, ...] | None = None
+    dtype: str | None = None
+    device: str | None = None
+    requires_grad: bool | None = None
+    value: Any = None
+    bounds: tuple[float, float] | None = None
+    """The half-open range of a tensor's elements."""
+    data: tuple[Any, ...] | None = None
+    """A tensor's elements in row-major order, where a script spells them out."""
+    pattern: tuple[str, int] | None = None
+    """`("order", dim)` for positions that are distinct along an axis, `("offsets", total)` for group ends."""
+
+
+class Transform(NamedTuple):
+    """A split, merge or resize of axes, as a full dump prints it."""
+
+    template: str
+    """Its words, with `@` for each part."""
+    parts: tuple[Axis | ScalarValue, ...]
+    line: int | None = None
+
+
+class Domains(NamedTuple):
+    """One tensor's block under `TransformPrinter`."""
+
+    root: tuple[Axis, ...] | None = None
+    logical: tuple[Axis, ...] | None = None
+    allocation: tuple[Axis, ...] | None = None
+    loop: tuple[Axis, ...] | None = None
+    contiguity: tuple[bool | None, ...] | None = None
+    transforms: tuple[Transform, ...] = ()
+
+
+class Segment(NamedTuple):
+    id: int
+    scheduler: str | None
+    inputs: tuple[Tensor | Scalar, ...]
+    outputs: tuple[Tensor | Scalar, ...]
+    ops: tuple[str, ...]
+    """Its ops, each by the name of its first output."""
+    line: int | None = None
+
+
+class Edge(NamedTuple):
+    """A value that passes between segments, which are given by their position."""
+
+    producer: int
+    consumer: int
+    value: str
+
+
+class Style(NamedTuple):
+    """How the release that printed a fusion spells tensors."""
+
+    typed: bool = True
+    spaced: bool = False
+
+
+class Fusion(NamedTuple):
+    """One printed body of a dump, or one definition in a script."""
+
+    inputs: tuple[Tensor | Scalar, ...]
+    outputs: tuple[Output, ...]
+    ops: tuple[Op, ...]
+    stage: str = "math"
+    """Where in nvFuser's pipeline it was printed, or `script` or `capture` if it was not printed."""
+    line: int | None = None
+    segments: tuple[Segment, ...] = ()
+    edges: tuple[Edge, ...] = ()
+    domains: Mapping[str, Domains] = _NOTHING
+    layouts: Mapping[str, Layout] = _NOTHING
+    examples: tuple[Example | None, ...] = ()
+    """One for each input, or none at all."""
+    knows_aliases: bool = False
+    """False for a dump, which shows an in-place update as an ordinary output."""
+    style: Style = Style()
+    release: str | None = None
+    """The nvFuser version that it came from, where the source says."""
+    api: str | None = None
+    """`direct` or `legacy`, where the source says."""
+    diagnostics: tuple[Diagnostic, ...] = ()
+    """What reading it brought up. An error here makes it unusable."""
