@@ -1,0 +1,63 @@
+"""One spec per op, in families. The reader, the checker, the emitters and the interpreter all work from these."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from fuseir.diagnostics import FuseirError
+from fuseir.ir import Args, Axis, Expr, Op, Scalar
+from fuseir.ops import attention, binary, copies, factories, indexing, products, reductions, resize, shapes, unary
+from fuseir.ops.spec import Form, Mismatch, OpSpec, Rules, Unsupported
+
+_INTERNAL = Unsupported("it describes a lowered kernel, not a computation on tensors")
+_KERNEL_SPECS = tuple(
+    OpSpec(kind, "kernel", (Form((name,), template),), _INTERNAL, _INTERNAL, (), results=())
+    for kind, name, template in (
+        ("metadata", "getMetaData", "$0 = %($x)"),
+        ("attribute", ".", "$0 = $x%$field"),
+        ("item", "[]", "$0 = $x[$index]"),
+        ("array", "{}", "$0 = $items"),
+        ("reverse_array", "ReverseArray", "$0 = %($x)"),
+        ("tensor_construct", "TensorConstruct", "$0 = %($x)"),
+        ("dereference", "*", "$0 = %$x;"),
+        ("address", "&", "$0 = %$x;"),
+    )
+)
+_FAMILIES = (unary, binary, copies, shapes, resize, reductions, indexing, factories, products, attention)
+
+SPECS: dict[str, OpSpec] = {spec.kind: spec for family in _FAMILIES for spec in family.SPECS}
+SPECS |= {spec.kind: spec for spec in _KERNEL_SPECS}
+OPAQUE = "opaque"
+"""An op that has no spec. Its args are `operands`, and a `template` with `@` for each and `#` for each output."""
+
+
+def spec_of(op: Op) -> OpSpec:
+    """For commands that need an op's meaning."""
+    if op.kind not in SPECS:
+        made = op.outputs[0].name if op.outputs else "a value"
+        raise FuseirError("unknown-op", f"fuseir does not know the op `{op.spelling}`, which makes {made}", op.line)
+    return SPECS[op.kind]
+
+
+def refusal(op: Op, verb: str, why: Unsupported) -> FuseirError:
+    return FuseirError("unsupported-op", f"cannot {verb} {op.out.name} = {op.kind}(...): {why.reason}", op.line)
+
+
+def infer_axes(spec: OpSpec, args: Args, rules: Rules) -> list[Sequence[Axis]]:
+    """The axes of each output. Raises Mismatch if the arguments do not fit the op."""
+    try:
+        return [result.axes(args, rules) for result in spec.results]
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError):
+        # The specs take a tensor, a list or a number where nvFuser prints one. Edited text may hold anything.
+        raise Mismatch("its operands are not of the kinds that it takes") from None
+
+
+def scalar_op(expr: Expr, output: Scalar, line: int | None = None) -> Op:
+    """The statement that computes the last step of an inline expression."""
+    if expr.kind not in SPECS or not SPECS[expr.kind].pointwise:
+        raise FuseirError("unknown-op", f"fuseir cannot compute `{expr.spelling or expr.kind}` in a size", line)
+    args: dict[str, Any] = dict(zip("x" if len(expr.args) == 1 else "abc", expr.args, strict=False))
+    if SPECS[expr.kind].family == "cast":
+        args["dtype"] = expr.dtype
+    return Op(expr.kind, (output,), args, line)

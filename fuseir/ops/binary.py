@@ -1,0 +1,159 @@
+"""Ops of two operands, `a` and `b`, and of three."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from fuseir.diagnostics import FuseirError
+from fuseir.ir import Args, Op
+from fuseir.ir.dtypes import INTEGER, category
+from fuseir.ops.pointwise import Promotion, boolean, emit_call, named, pointwise, shared_dtype
+from fuseir.ops.spec import Form, OpSpec, Unsupported, call, torch
+
+if TYPE_CHECKING:
+    from fuseir.emit.writer import Writer
+
+
+def _operands_dtype(args: Args) -> str:
+    return shared_dtype(args["a"], args["b"])
+
+
+def _binary(
+    kind: str,
+    *names: str,
+    compute: Callable[..., Any] | None = None,
+    promotion: Promotion = "default",
+    dtype: Callable[[Args], str] = _operands_dtype,
+    on: tuple[str, ...] = ("x, y", "half, row", "count, two"),
+    emit: Callable[[Op, Writer], str] = emit_call,
+) -> OpSpec:
+    if names and not names[0][0].isalpha():
+        form = Form(names, "$0\n   = $a\n   % $b;")
+    else:
+        form = call(*names or (kind,), args="$a\n  , $b", end=";")
+    samples = tuple(f"fd.ops.{kind}({operands})" for operands in on)
+    return pointwise(kind, "binary", form, compute or named(kind), promotion, samples, dtype, emit)
+
+
+def _is_whole(x: Any) -> bool:
+    return not (x.is_floating_point() or x.is_complex())
+
+
+def _div(a: Any, b: Any) -> Any:
+    return torch.div(a, b, rounding_mode="trunc" if _is_whole(a) else None)
+
+
+def _add(a: Any, b: Any) -> Any:
+    # torch multiplies b by a complex 1 first, which turns an infinity into NaN.
+    return torch.complex(a.real + b.real, a.imag + b.imag) if a.is_complex() else a + b
+
+
+def _sub(a: Any, b: Any) -> Any:
+    return a ^ b if a.dtype == torch.bool else _add(a, -b) if a.is_complex() else a - b
+
+
+def _emit_ceil_div(op: Op, writer: Writer) -> str:
+    a, b = map(writer.operand, op.operands)
+    if category(op.out.dtype) != INTEGER:
+        return writer.call("ceil", writer.call("div", a, b))
+    return writer.call("div", writer.call("sub", writer.call("add", a, b), writer.number(1)), b)
+
+
+def _emit_extremum(comparison: str) -> Callable[[Op, Writer], str]:
+    def emit(op: Op, writer: Writer) -> str:
+        if writer.target.has("minimum"):
+            return emit_call(op, writer)
+        a, b = map(writer.operand, op.operands)
+        keep_a = writer.call("logical_or", writer.call(comparison, a, b), writer.call("ne", a, a))
+        return writer.call("where", keep_a, a, b)
+
+    return emit
+
+
+def _complex_dtype(args: Args) -> str:
+    return "complex128" if _operands_dtype(args) == "float64" else "complex64"
+
+
+def _emit_complex(op: Op, writer: Writer) -> str:
+    if writer.target.api == "legacy":
+        raise FuseirError(
+            "unsupported-op", "the legacy API has no call that makes a complex number of its parts", op.line
+        )
+    return emit_call(op, writer)
+
+
+def _emit_ternary(op: Op, writer: Writer) -> str:
+    """The legacy API rejects every call of `clamp` and `threshold` on a tensor, through a check that is inverted."""
+    if writer.target.api == "direct" or op.kind not in ("clamp", "threshold"):
+        return emit_call(op, writer)
+    x, b, c = map(writer.operand, op.operands)
+    if op.kind == "threshold":
+        return writer.call("where", writer.call("le", x, b), c, x)
+    raised = writer.temporary(writer.call("where", writer.call("lt", x, b), b, x))
+    return writer.call("where", writer.call("gt", raised, c), c, raised)
+
+
+def _ternary(
+    kind: str,
+    compute: Callable[..., Any] | Unsupported,
+    promotion: Promotion,
+    dtype: Callable[[Args], str],
+    *on: str,
+) -> OpSpec:
+    form = call(kind, args="$a\n  , $b\n  , $c", end=";")
+    emit = compute if isinstance(compute, Unsupported) else _emit_ternary
+    samples = tuple(f"fd.ops.{kind}({operands})" for operands in on)
+    return pointwise(kind, "ternary", form, compute, promotion, samples, dtype, emit)
+
+
+def _first_dtype(args: Args) -> str:
+    return str(args["a"].dtype)
+
+
+def _lerp(start: Any, end: Any, weight: Any) -> Any:
+    return torch.where(weight.real < 0.5, start + weight * (end - start), end - (end - start) * (1 - weight))
+
+
+def _where(condition: Any, a: Any, b: Any) -> Any:
+    if a.element_size() == 1 and a.is_floating_point():
+        return torch.where(condition, a.float(), b.float())
+    return torch.where(condition, a, b)
+
+
+_WHOLE = ("count, count", "count, two")
+_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+
+SPECS = (
+    _binary("add", "+", compute=_add, on=("x, y", "half, row", "count, two", "z, x", "x, scale")),
+    _binary("sub", "-", compute=_sub),
+    _binary("mul", "*"),
+    _binary("div", "/", compute=_div),
+    _binary("mod", "%", compute=named("fmod"), on=_WHOLE),
+    _binary("fmod", "fmod", "fmodf"),
+    _binary("remainder"),
+    _binary("pow"),
+    _binary("atan2", "atan2", "atan2f", promotion="float"),
+    _binary("nextafter", on=("x, y",)),
+    _binary("gcd", on=_WHOLE[:1]),
+    _binary("ceil_div", "ceilDiv", compute=lambda a, b: -(-a // b), on=(), emit=_emit_ceil_div),
+    # Since 2025-09-30 `fmax` ignores NaN, but nvFuser only puts it where that changes no output.
+    _binary("maximum", "max", "fmax", emit=_emit_extremum("gt")),
+    _binary("minimum", "min", "fmin", emit=_emit_extremum("lt")),
+    _binary("complex", "std::complex", promotion="none", dtype=_complex_dtype, on=("x, y",), emit=_emit_complex),
+    *(_binary(kind, sign, dtype=boolean, on=("x, y", "count, two")) for kind, sign in _COMPARISONS.items()),
+    _binary("logical_and", "&&", promotion="bool", dtype=boolean, on=("mask, x",)),
+    _binary("logical_or", "||", promotion="bool", dtype=boolean, on=("mask, x",)),
+    _binary("bitwise_and", "&", on=_WHOLE),
+    _binary("bitwise_or", "|", on=_WHOLE),
+    _binary("bitwise_xor", "^", on=_WHOLE),
+    _binary("bitwise_left_shift", "<<", on=_WHOLE),
+    _binary("bitwise_right_shift", ">>", on=_WHOLE),
+    _ternary(
+        "where", _where, "select", lambda args: shared_dtype(args["b"], args["c"]), "mask, x, row", "mask, half, scale"
+    ),
+    _ternary("lerp", _lerp, "default", lambda args: shared_dtype(*args.values()), "x, y, scale"),
+    _ternary("clamp", lambda x, low, high: x.maximum(low).minimum(high), "none", _first_dtype, "x, quarter, scale"),
+    _ternary("threshold", lambda x, at, to: torch.where(x <= at, to, x), "none", _first_dtype, "x, quarter, scale"),
+    _ternary("philox", Unsupported("it appears only in lowered kernels"), "none", _first_dtype),
+)

@@ -1,0 +1,171 @@
+"""Casts and copies."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from fuseir.ir import Args, Axis, Op, Tensor, dtypes
+from fuseir.ir.layout import stride_order_of
+from fuseir.ops.pointwise import as_tensor
+from fuseir.ops.spec import (
+    Nearby,
+    OpSpec,
+    Result,
+    Rules,
+    Unsupported,
+    axes_of_x,
+    call,
+    given_dtype,
+    torch,
+    torch_dtype,
+    with_implied,
+)
+
+if TYPE_CHECKING:
+    from fuseir.emit.writer import Writer
+
+_WORDS = {
+    **{dtype: dtype for dtype in dtypes.DTYPES if dtypes.category(dtype) in (dtypes.BOOL, dtypes.INTEGER)},
+    "float": "float32",
+    "double": "float64",
+    "half": "float16",
+    "bfloat": "bfloat16",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+    "e8m0": "float8_e8m0fnu",
+    "e2m1": "float4_e2m1fn",
+    "complex_float": "complex64",
+    "complex_double": "complex128",
+}
+_WORD_FOR = {dtype: word for word, dtype in _WORDS.items()}
+_WORDS |= {"int": "int64", "uint": "uint64"}
+_ANY_WORD = "|".join(_WORDS)
+_CAST = re.compile(rf"\((.+)\).*|__(?:real_then_)?(?:to_|({_ANY_WORD})?2)({_ANY_WORD})")
+
+
+def cast_dtypes(name: str) -> tuple[str | None, str] | None:
+    """What a printed name casts from, if it says, and to. None if it names no cast."""
+    found = _CAST.fullmatch(name)
+    if found is None:
+        return None
+    if found[1]:
+        return (None, dtypes.FROM_PRINTED[found[1]]) if found[1] in dtypes.FROM_PRINTED else None
+    return _WORDS.get(found[2]), _WORDS[found[3]]
+
+
+def _spell_cast(op: Op) -> str:
+    source, target = getattr(op.args["x"], "dtype", dtypes.UNKNOWN), op.out.dtype
+    word = _WORD_FOR.get(target, target)
+    drops_imaginary = dtypes.category(source) == dtypes.COMPLEX != dtypes.category(target)
+    if not (dtypes.is_narrow(source) or dtypes.is_narrow(target)):
+        return f"__real_then_to_{word}" if drops_imaginary else f"__to_{word}"
+    if drops_imaginary:
+        return f"__real_then_2{word}"
+    origin = "int" if dtypes.category(source) == dtypes.INTEGER else _WORD_FOR.get(source, "float")
+    return f"__{origin}2{'int' if target == 'int64' else word}"
+
+
+def _recover_cast(op: Op, nearby: Nearby) -> Op:
+    named = cast_dtypes(op.spelling or "")
+    printed = isinstance(op.out, Tensor) and op.out.dtype != dtypes.UNKNOWN
+    return with_implied(op, dtype=op.out.dtype if printed or named is None else named[1])
+
+
+def _cast(args: Args, op: Op) -> Any:
+    x = as_tensor(args["x"], op.args["x"].dtype)
+    if x.is_complex() and args["dtype"] != "bool" and dtypes.category(args["dtype"]) != dtypes.COMPLEX:
+        x = x.real
+    if args["dtype"] in ("float8_e4m3fn", "float8_e5m2"):
+        # nvFuser saturates where torch gives NaN or infinity.
+        largest = torch.finfo(torch_dtype(args["dtype"])).max
+        x = x.double().clamp(-largest, largest)
+    return x.to(torch_dtype(args["dtype"]))
+
+
+def _emit_cast(op: Op, writer: Writer) -> str:
+    return writer.call("cast", writer.operand(op.args["x"]), dtype=writer.dtype(op.args["dtype"]))
+
+
+def _recover_stride_order(op: Op, nearby: Nearby) -> Op:
+    block = nearby.domains.get(op.out.name)
+    if block is None or block.allocation is None:
+        return op
+    numbers = [axis.number for axis in op.out.domain]
+    allocated = [axis.number for axis in block.allocation]
+    if sorted(numbers) != sorted(allocated):
+        return op
+    order = stride_order_of([numbers.index(number) for number in allocated])
+    return with_implied(op, stride_order=order) if order else op
+
+
+def _emit_set(op: Op, writer: Writer) -> str:
+    x = writer.operand(op.args["x"])
+    if "stride_order" in op.args:
+        return writer.call("stride_order", x, stride_order=writer.literals(op.args["stride_order"]))
+    return writer.call(op.kind, x)
+
+
+def _copy_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    if order := args.get("stride_order"):
+        rules.require(sorted(order) == list(range(args["x"].rank)), f"{list(order)} is not a stride order")
+    return axes_of_x(args, rules)
+
+
+def _copy(args: Args, op: Op) -> Any:
+    return args["x"]
+
+
+_COPY_ARGS = " $x<<, cache_op=$cache>> "
+_COPY_NAMES = ("Set", "CpAsync", "CpAsyncBulk", "CpAsyncBulkTensorTile", "LdMatrix", "StMatrix", "LdTMem", "StTMem")
+
+SPECS = (
+    OpSpec(
+        "cast",
+        "cast",
+        (call(args="$x", end=";"),),
+        _cast,
+        _emit_cast,
+        tuple(
+            f"fd.ops.cast({x}, dtype=DataType.{to})"
+            for x, to in (("x", "BFloat16"), ("half", "Int32"), ("count", "Half"), ("z", "Double"), ("x", "Bool"))
+        ),
+        (Result(dtype=given_dtype),),
+        recover=_recover_cast,
+        spell=_spell_cast,
+        pointwise=True,
+    ),
+    OpSpec(
+        "bit_cast",
+        "cast",
+        (call("bit_cast", args="$x", end=";"),),
+        lambda args, op: args["x"].view(torch_dtype(args["dtype"])),
+        Unsupported("no Python frontend call makes it"),
+        (),
+        (Result(dtype=given_dtype),),
+        recover=_recover_cast,
+        pointwise=True,
+    ),
+    OpSpec(
+        "set",
+        "set",
+        (call(*_COPY_NAMES, args=_COPY_ARGS), call("", args="$x")._replace(template="$0 = $x;")),
+        _copy,
+        _emit_set,
+        ("fd.ops.set(x)", "fd.ops.stride_order(x, [0, 1])"),
+        (Result(_copy_axes),),
+        attributes=("cache",),
+        recover=_recover_stride_order,
+        pointwise=True,
+    ),
+    OpSpec(
+        "segment_set",
+        "set",
+        (call("SegmenterSet", args=_COPY_ARGS),),
+        _copy,
+        _emit_set,
+        ("fd.ops.neg(fd.ops.segment_set(fd.ops.exp(x)))",),
+        attributes=("cache",),
+    ),
+)

@@ -1,0 +1,113 @@
+"""What the unary, binary and ternary families share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from fuseir.ir import Args, Axis, Op, Tensor, Value, dtypes
+from fuseir.ops.promotion import common_dtype
+from fuseir.ops.spec import Form, OpSpec, Result, Rules, Unsupported, like, torch, torch_dtype
+
+if TYPE_CHECKING:
+    from fuseir.emit.writer import Writer
+
+Promotion = Literal["none", "default", "float", "bool", "select"]
+PROMOTION: dict[str, Promotion] = {}
+"""What the frontend call of each kind does to its operands first."""
+
+
+def operand_dtype(kind: str, operands: Sequence[Value]) -> str | None:
+    """The dtype that the frontend casts these operands to, or None if it leaves them alone."""
+    promotion = PROMOTION[kind]
+    if promotion in ("none", "bool"):
+        return "bool" if promotion == "bool" else None
+    if promotion == "select":
+        return common_dtype(operands[1:], widen=False)
+    return common_dtype(operands, to_float=promotion == "float")
+
+
+def joined_axes(tensors: Sequence[Tensor], rules: Rules) -> Sequence[Axis]:
+    dims = [tensor.dims for tensor in tensors]
+    if len(dims) == 1:
+        return [like(axis) for axis in dims[0]]
+    for tensor, axes in zip(tensors, dims, strict=True):
+        if len(axes) != len(dims[0]):
+            rules.require(False, f"{tensors[0].name} has {len(dims[0])} axes and {tensor.name} has {len(axes)}")
+    return [rules.join(column) for column in zip(*dims, strict=True)]
+
+
+def _axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    return joined_axes([value for value in args.values() if isinstance(value, Tensor)], rules)
+
+
+def shared_dtype(*operands: Value) -> str:
+    """The dtype that operands have once nvFuser has made its casts. A scalar may stay wider than a tensor."""
+    for value in operands:
+        if isinstance(value, Tensor):
+            return value.dtype
+    return common_dtype(operands, widen=False)
+
+
+def as_tensor(value: Any, dtype: str, device: Any = None) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.to(torch_dtype(dtype))
+    exact = torch.tensor(value, dtype=torch_dtype(dtypes.of_number(value)), device=device)
+    return exact.to(torch_dtype(dtype))
+
+
+def _reference(compute: Callable[..., Any], promotion: Promotion) -> Callable[[Args, Op], Any]:
+    def reference(args: Args, op: Op) -> Any:
+        values, operands = list(args.values()), op.operands
+        skip = 1 if promotion == "select" else 0
+        dtype = common_dtype(operands[skip:], widen=promotion != "select")
+        if isinstance(operands[0], Tensor) and promotion == "none" and not dtypes.is_narrow(operands[0].dtype):
+            dtype = operands[0].dtype
+        cast = [as_tensor(value, "bool" if index < skip else dtype) for index, value in enumerate(values)]
+        return compute(*cast).to(torch_dtype(op.out.dtype))
+
+    return reference
+
+
+def emit_call(op: Op, writer: Writer) -> str:
+    """The frontend promotes again, so cast back where that would change the result's dtype."""
+    operands = op.operands
+    text = writer.call(op.kind, *map(writer.operand, operands))
+    if op.out.dtype != "bool" and operand_dtype(op.kind, operands) not in (None, op.out.dtype):
+        return writer.call("cast", text, dtype=writer.dtype(op.out.dtype)) if _matters(op) else text
+    return text
+
+
+def _matters(op: Op) -> bool:
+    # A dump does not tell the integer scalar types apart.
+    return isinstance(op.out, Tensor) or dtypes.category(op.out.dtype) != dtypes.INTEGER
+
+
+def pointwise(
+    kind: str,
+    family: str,
+    form: Form,
+    compute: Callable[..., Any] | Unsupported,
+    promotion: Promotion,
+    samples: tuple[str, ...],
+    dtype: Callable[[Args], str],
+    emit: Callable[[Op, Writer], str] | Unsupported = emit_call,
+) -> OpSpec:
+    PROMOTION[kind] = promotion
+
+    def spell(op: Op) -> str:
+        """C's single-precision functions end in `f`."""
+        name = form.names[0]
+        return name + "f" if op.out.dtype == "float32" and name + "f" in form.names else name
+
+    reference = compute if isinstance(compute, Unsupported) else _reference(compute, promotion)
+    return OpSpec(kind, family, (form,), reference, emit, samples, (Result(_axes, dtype),), spell=spell, pointwise=True)
+
+
+def named(function: str) -> Callable[..., Any]:
+    """The torch function of that name, looked up when it is first needed."""
+    return lambda *args: getattr(torch, function)(*args)
+
+
+def boolean(args: Args) -> str:
+    return "bool"

@@ -1,0 +1,187 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+from fuseir.diagnostics import FuseirError
+from fuseir.ir import Args, Axis, Op
+from fuseir.ops.pointwise import joined_axes
+from fuseir.ops.spec import (
+    BROADCAST,
+    Form,
+    Nearby,
+    OpSpec,
+    Result,
+    Rules,
+    Unsupported,
+    call,
+    like,
+    reduced,
+    torch,
+    torch_dtype,
+    with_implied,
+)
+
+if TYPE_CHECKING:
+    from fuseir.emit.writer import Writer
+
+
+def _wide(x: Any) -> Any:
+    return x.float() if x.element_size() < 4 else x
+
+
+def _contracted(a: Axis, b: Axis, rules: Rules) -> list[Axis]:
+    rules.equal(a.size, b.size)
+    return [] if a.kind == "b" else [reduced(a)]
+
+
+def _operand_dims(args: Args, rules: Rules) -> tuple[Sequence[Axis], Sequence[Axis]]:
+    a, b = args["a"], args["b"]
+    rules.require(a.rank and b.rank, "its operands need at least one axis")
+    return a.dims, b.dims
+
+
+def _matmul_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    a, b = _operand_dims(args, rules)
+    count = max(len(a), len(b), 2) - 2
+    batches = ([BROADCAST] * (count - len(dims[:-2])) + list(dims[:-2]) for dims in (a, b))
+    batch = [rules.join(pair) for pair in zip(*batches, strict=True)]
+    columns = b[-1:] if len(b) > 1 else ()
+    return [*batch, *map(like, (*a[-2:-1], *columns)), *_contracted(a[-1], b[max(len(b) - 2, 0)], rules)]
+
+
+def _linear_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    a, b = _operand_dims(args, rules)
+    features = b[-2:-1]
+    if "bias" in args and args["bias"].rank and features:
+        features = [rules.join([features[0], args["bias"].dims[-1]])]
+    return [*map(like, (*b[:-2], *a[:-1], *features)), *_contracted(a[-1], b[-1], rules)]
+
+
+def _linear(args: Args, op: Op) -> Any:
+    weight = _wide(args["b"])
+    result = _wide(args["a"]) @ (weight.mT if weight.dim() > 1 else weight)
+    return (result + _wide(args["bias"]) if "bias" in args else result).to(args["a"].dtype)
+
+
+def _emit_product(op: Op, writer: Writer) -> str:
+    return writer.call(op.kind, *(tensor.name for tensor in op.tensors))
+
+
+def _recover_mma(op: Op, nearby: Nearby) -> Op:
+    return with_implied(op, dims=tuple(dim for dim, axis in enumerate(op.out.domain) if axis.kind == "r"))
+
+
+def _mma_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    axes = joined_axes([args["a"], args["b"]], rules)
+    return [reduced(axis) if dim in args["dims"] else axis for dim, axis in enumerate(axes)]
+
+
+def _mma(args: Args, op: Op) -> Any:
+    every = list(range(args["a"].dim()))
+    kept = [dim for dim in every if dim not in args["dims"]]
+    return torch.einsum(args["a"].float(), every, args["b"].float(), every, kept).to(torch_dtype(op.out.dtype))
+
+
+def _emit_mma(op: Op, writer: Writer) -> str:
+    return writer.call(
+        "sum", writer.call("mul", op.args["a"].name, op.args["b"].name), writer.literals(op.args["dims"])
+    )
+
+
+def _grouped_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    a, b, offsets = args["a"].dims, args["b"].dims, args["offsets"]
+    rules.require(len(a) + len(b) in (4, 5) and min(len(a), len(b)) == 2, "it takes matrices, or one stack of them")
+    rules.require(offsets.rank == 1, "its offsets must be a vector")
+    for stack in (a, b):
+        if len(stack) == 3:
+            rules.equal(stack[0].size, offsets.shape[0])
+    rules.delimits(offsets, (a[-2] if len(b) == 3 else b[-1] if len(a) == 3 else a[-1]).size)
+    groups = offsets.dims if len(a) == len(b) else ()
+    return [*map(like, (*groups, a[-2], b[-1])), *_contracted(a[-1], b[-2], rules)]
+
+
+def _unscaled(op: Op) -> None:
+    if "scale1" in op.args:
+        raise FuseirError(
+            "unsupported-op", f"{op.out.name} is a grouped product with scales: {_BLOCK_SCALED.reason}", op.line
+        )
+
+
+def _grouped_mm(args: Args, op: Op) -> Any:
+    _unscaled(op)
+    a, b = _wide(args["a"]), _wide(args["b"])
+    parts = [slice(start, stop) for start, stop in pairwise([0, *args["offsets"].tolist()])]
+    if a.dim() == b.dim():
+        return torch.stack([a[:, part] @ b[part] for part in parts]).to(args["a"].dtype)
+    result = torch.zeros(a.shape[-2], b.shape[-1], dtype=args["a"].dtype)
+    for group, part in enumerate(parts):
+        if b.dim() == 3:
+            result[part] = a[part] @ b[group]
+        else:
+            result[:, part] = a[group] @ b[:, part]
+    return result
+
+
+def _emit_grouped_mm(op: Op, writer: Writer) -> str:
+    _unscaled(op)
+    return _emit_product(op, writer)
+
+
+def _a_dtype(args: Args) -> str:
+    return str(args["a"].dtype)
+
+
+def _block_scaled(kind: str, name: str, template: str) -> OpSpec:
+    return OpSpec(kind, "block-scaled", (Form((name,), template),), _BLOCK_SCALED, _BLOCK_SCALED, (), results=())
+
+
+_BLOCK_SCALED = Unsupported("a dump prints neither its block size nor the layout of its scales")
+_SCALES = "".join(f"<<, {name}=${name}>>" for name in ("scale1", "scale2", "alpha", "bias", "beta"))
+_OUTPUTS = "$0<<, $1>><<, $2>>"
+
+SPECS = (
+    OpSpec(
+        "matmul",
+        "matmul",
+        (call("matmul", args="$a,\n            $b"),),
+        lambda args, op: (_wide(args["a"]) @ _wide(args["b"])).to(args["a"].dtype),
+        _emit_product,
+        ("fd.ops.matmul(x, fd.ops.permute(y, [1, 0]))", "fd.ops.matmul(x, row)", "fd.ops.matmul(cube, cube)"),
+        (Result(_matmul_axes, _a_dtype),),
+    ),
+    OpSpec(
+        "linear",
+        "matmul",
+        (call("linear", args="$a,\n            $b<<  ,\n          $bias>>  "),),
+        _linear,
+        _emit_product,
+        ("fd.ops.linear(x, y)", "fd.ops.linear(x, y, fd.ops.sum(y, [1]))"),
+        (Result(_linear_axes, _a_dtype),),
+    ),
+    OpSpec(
+        "mma",
+        "matmul",
+        (call("mma", args="$a,\n         $b"),),
+        _mma,
+        _emit_mma,
+        (),
+        (Result(_mma_axes, lambda args: "float32"),),
+        recover=_recover_mma,
+    ),
+    OpSpec(
+        "grouped_mm",
+        "matmul",
+        (Form(("GroupedMmaOp",), f"{_OUTPUTS} = %(mat1=$a, mat2=$b, offsets=$offsets{_SCALES})"),),
+        _grouped_mm,
+        _emit_grouped_mm,
+        (),
+        (Result(_grouped_axes, _a_dtype),),
+    ),
+    _block_scaled("scaled_mm", "ScaledMmaOp", f"{_OUTPUTS} = %(mat1=$a, mat2=$b{_SCALES})"),
+    _block_scaled("block_quantize", "block_quantize", "($0,\n $1)\n = %($x)"),
+    _block_scaled("grouped_block_quantize", "grouped_block_quantize", "($0,\n $1)\n = %($x,\n $starts,\n $ends)"),
+)

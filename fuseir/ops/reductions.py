@@ -1,0 +1,224 @@
+"""Reductions, Welford's variance, scans and sorting."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from fuseir.diagnostics import FuseirError
+from fuseir.ir import Args, Axis, Const, Op, dtypes
+from fuseir.ir.arithmetic import constant, product
+from fuseir.ops.pointwise import as_tensor
+from fuseir.ops.spec import (
+    Form,
+    Mismatch,
+    Nearby,
+    OpSpec,
+    Result,
+    Rules,
+    axes_of_x,
+    call,
+    like,
+    reduced,
+    sized,
+    torch,
+    torch_dtype,
+    with_implied,
+)
+
+if TYPE_CHECKING:
+    from fuseir.emit.writer import Writer
+
+# Each printed operator, and the one that stands for it. On booleans, `or` is the maximum.
+_OPERATORS = {"add": "add", "mul": "mul", "max": "max", "fmax": "max", "min": "min", "fmin": "min"}
+_OPERATORS |= {"logical_or": "max", "logical_and": "min"}
+
+
+def identity(operator: str, dtype: str) -> Const:
+    value = {"add": 0, "mul": 1, "max": dtypes.lowest(dtype), "min": dtypes.highest(dtype)}[operator]
+    return Const(dtypes.coerce(value, dtype), dtype)
+
+
+def _operator(op: Op) -> str:
+    if op.args["op"] not in _OPERATORS:
+        raise FuseirError("unsupported-op", f"fuseir does not know the {op.kind} operator `{op.args['op']}`", op.line)
+    return _OPERATORS[op.args["op"]]
+
+
+def _has_plain_start(op: Op) -> bool:
+    """The frontends always start from the operator's identity; C++ code need not."""
+    start, plain = constant(op.args["init"]), identity(_operator(op), op.out.dtype).value
+    return start == plain or (start is not None and _operator(op) in ("max", "min") and abs(start) >= 2**31 - 1)
+
+
+def _combine(result: Any, args: Args, op: Op) -> Any:
+    if _has_plain_start(op):
+        return result
+    function = {"max": "maximum", "min": "minimum"}.get(_operator(op), _operator(op))
+    return getattr(torch, function)(result, as_tensor(args["init"], op.out.dtype))
+
+
+def _emit_combined(text: str, op: Op, writer: Writer) -> str:
+    if _has_plain_start(op):
+        return text
+    function = {"max": "maximum", "min": "minimum"}.get(_operator(op), _operator(op))
+    return writer.call(function, text, writer.operand(op.args["init"]))
+
+
+def _recover_dims(op: Op, nearby: Nearby) -> Op:
+    return with_implied(op, dims=tuple(dim for dim, axis in enumerate(op.out.domain) if axis.kind == "r"))
+
+
+def _reduced_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    dims = {rules.position(dim, args["x"]) for dim in args["dims"]}
+    return [reduced(axis) if dim in dims else like(axis) for dim, axis in enumerate(args["x"].dims)]
+
+
+def _widened(x: Any) -> Any:
+    """A GPU adds in another order, so the exact result is the best stand-in for its own."""
+    return x.to(torch.complex128) if x.is_complex() else x.double() if x.is_floating_point() else x
+
+
+def _reduce(args: Args, op: Op) -> Any:
+    x, dims, operator = _widened(args["x"]), args["dims"], _operator(op)
+    kept = [size for dim, size in enumerate(x.shape) if dim not in dims]
+    if not x.numel():
+        return as_tensor(args["init"], op.out.dtype).expand(kept)
+    rows = x.movedim(dims, tuple(range(len(kept), x.dim()))).reshape([*kept, -1])
+    function = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}[operator]
+    return _combine(getattr(rows, function)(-1).to(torch_dtype(op.out.dtype)), args, op)
+
+
+def _dims_keyword(op: Op, writer: Writer) -> dict[str, str]:
+    return {"dims" if writer.target.has("dims_keyword") else "axes": writer.literals(op.args["dims"])}
+
+
+def _emit_reduction(op: Op, writer: Writer) -> str:
+    name = {"add": "sum", "mul": "prod"}.get(_operator(op), _operator(op))
+    keywords = _dims_keyword(op, writer)
+    # Left alone, the frontend would sum narrow integers in 64 bits.
+    if name in ("sum", "prod") and op.out.dtype != "int64" and (dtypes.category(op.out.dtype) or 0) < dtypes.FLOATING:
+        keywords["dtype"] = writer.dtype(op.out.dtype)
+    return _emit_combined(writer.call(name, op.args["x"].name, **keywords), op, writer)
+
+
+def _welford(args: Args, op: Op) -> Any:
+    x, dims = _widened(args["x"]), args["dims"]
+    mean = x.mean(dims, keepdim=True)
+    squares = ((x - mean).abs() ** 2).sum(dims)
+    count = torch.full(squares.shape, math.prod(x.shape[dim] for dim in dims))
+    return mean.reshape(squares.shape).to(args["x"].dtype), squares.to(args["x"].dtype), count
+
+
+def _emit_welford(op: Op, writer: Writer) -> str:
+    x = op.args["x"]
+    if writer.target.has("welford"):
+        return writer.call("welford", x.name, dims=writer.literals(op.args["dims"]))
+    both = writer.temporary(writer.call("var_mean", x.name, **_dims_keyword(op, writer), correction="0"))
+    count = writer.operand(product([x.shape[dim] for dim in op.args["dims"]]))
+    counts = "None"
+    if op.outputs[2].name in writer.needed:
+        listed = writer.sizes if writer.target.has("full_by_scalars") else writer.fixed_sizes
+        counts = writer.call("full", listed(op.out.shape), count, "DataType.Int")
+    return f"{both}[1], {writer.call('mul', f'{both}[0]', count)}, {counts}"
+
+
+def _along_dim(args: Args, rules: Rules) -> Sequence[Axis]:
+    rules.position(args["dim"], args["x"])
+    return axes_of_x(args, rules)
+
+
+def _scan_name(op: Op) -> str:
+    return {"add": "cumsum", "mul": "cumprod", "max": "cummax", "min": "cummin"}[_operator(op)]
+
+
+def _scan(args: Args, op: Op) -> Any:
+    result = getattr(_widened(args["x"]), _scan_name(op))(args["dim"])
+    return _combine((result[0] if isinstance(result, tuple) else result).to(torch_dtype(op.out.dtype)), args, op)
+
+
+def _emit_scan(op: Op, writer: Writer) -> str:
+    if writer.target.api == "legacy" and _operator(op) != "add":
+        raise FuseirError("unsupported-op", f"the legacy API has no {_scan_name(op)}", op.line)
+    return _emit_combined(writer.call(_scan_name(op), op.args["x"].name, dim=str(op.args["dim"])), op, writer)
+
+
+def _topk_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    axes, dim = list(axes_of_x(args, rules)), rules.position(args["dim"], args["x"])
+    if dtypes.category(args["k"].dtype) != dtypes.INTEGER:
+        raise Mismatch("k must be an integer")
+    rules.at_most(args["k"], axes[dim].size)
+    axes[dim] = sized(args["k"], "rf")
+    return axes
+
+
+def _emit_sorting(op: Op, writer: Writer) -> str:
+    operands = [writer.scalar(value) for value in op.operands]
+    return writer.call(op.kind, *operands, **{name: str(op.args[name]) for name in _FLAGS[op.kind]})
+
+
+_FLAGS = {"argsort": ("dim", "descending", "stable"), "topk": ("dim", "largest", "sorted")}
+_WELFORD = "$0(Avg),\n$1(Var),\n$2(Count)\n = % ( $x(Avg), \n  allreduce = $allreduce )"
+
+SPECS = (
+    OpSpec(
+        "reduction",
+        "reduction",
+        (call("reduction", args=" $x, op = $op, initial value = $init, allreduce = $allreduce "),),
+        _reduce,
+        _emit_reduction,
+        (
+            "fd.ops.sum(x, [1])",
+            "fd.ops.sum(mask, [0, 1], True)",
+            "fd.ops.prod(x, [0])",
+            "fd.ops.max(cube, [0, 2])",
+            "fd.ops.min(count, [1])",
+            "fd.ops.var(x, [1], 1)",
+        ),
+        (Result(_reduced_axes),),
+        attributes=("op", "allreduce"),
+        recover=_recover_dims,
+    ),
+    OpSpec(
+        "welford",
+        "reduction",
+        (Form(("Welford",), _WELFORD),),
+        _welford,
+        _emit_welford,
+        ("fd.ops.var_mean(x, [1], 1, True)", "fd.ops.welford(cube, [0, 2])[:2]"),
+        (Result(_reduced_axes), Result(_reduced_axes), Result(_reduced_axes, lambda args: "index")),
+        attributes=("allreduce",),
+        recover=_recover_dims,
+    ),
+    OpSpec(
+        "scan",
+        "reduction",
+        (call("scan", args="$x,\n          dim=$dim,\n          op_type=$op,\n          init=$init"),),
+        _scan,
+        _emit_scan,
+        ("fd.ops.cumsum(x, 1)",),
+        (Result(_along_dim),),
+        attributes=("dim", "op"),
+    ),
+    OpSpec(
+        "argsort",
+        "sort",
+        (Form(("argsort",), "$0 = %( $x, dim = $dim, descending = $^descending, stable = $^stable )"),),
+        lambda args, op: args["x"].argsort(dim=args["dim"], descending=args["descending"], stable=True),
+        _emit_sorting,
+        ("fd.ops.argsort(x, 1, True, True)",),
+        (Result(_along_dim, lambda args: "int64"),),
+        attributes=_FLAGS["argsort"],
+    ),
+    OpSpec(
+        "topk",
+        "sort",
+        (Form(("topk",), "( $0, $1 ) = %( $x, $k, dim = $dim, largest = $^largest, sorted = $^sorted )"),),
+        lambda args, op: args["x"].topk(args["k"], args["dim"], args["largest"], True),
+        _emit_sorting,
+        ("fd.ops.topk(x, two, 1, True, True)",),
+        (Result(_topk_axes), Result(_topk_axes, lambda args: "int64")),
+        attributes=_FLAGS["topk"],
+    ),
+)

@@ -1,0 +1,228 @@
+"""Pad, slice and cat. Widths and ranges cover every axis, outermost first, as a dump prints them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from fuseir.ir import ZERO, Args, Axis, Const, Op, ScalarValue, Tensor, dtypes
+from fuseir.ir.arithmetic import constant, size_op, try_evaluate
+from fuseir.ir.values import names_in
+from fuseir.ops.pointwise import as_tensor, joined_axes
+from fuseir.ops.spec import Nearby, OpSpec, Result, Rules, call, like, sized, torch, with_guess, with_implied
+
+if TYPE_CHECKING:
+    from fuseir.emit.writer import Writer
+
+
+def zero_of(dtype: str) -> Const:
+    return Const(dtypes.coerce(0, dtype), dtype) if dtype in dtypes.DTYPES else Const(0.0, "float64")
+
+
+def width_pairs(args: Args) -> list[tuple[Any, Any]]:
+    widths = args["widths"]
+    return list(zip(widths[::2], widths[1::2], strict=True))
+
+
+def padded_dims(args: Args) -> list[int]:
+    return [dim for dim, pair in enumerate(width_pairs(args)) if any(constant(width) != 0 for width in pair)]
+
+
+def _pad_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    x = args["x"]
+    rules.require(len(args["widths"]) == 2 * x.rank, f"{x.name} has {x.rank} axes, and needs two widths for each")
+    rules.require("fill" in args, "it has no fill value")
+    axes = []
+    for axis, (left, right) in zip(x.dims, width_pairs(args), strict=True):
+        if constant(left) == 0 == constant(right):
+            axes.append(like(axis))
+        else:
+            size = size_op("add", size_op("add", axis.size, left), right)
+            rules.at_most(ZERO, size)
+            axes.append(sized(size, "rf"))
+    return axes
+
+
+def _recover_fill(op: Op, nearby: Nearby) -> Op:
+    only_cuts = all((known := constant(width)) is not None and known <= 0 for width in op.args["widths"])
+    return (with_implied if only_cuts else with_guess)(op, fill=zero_of(op.args["x"].dtype))
+
+
+def _fill_warning(op: Op) -> str:
+    fill = op.args["fill"]
+    guess = "0" if isinstance(fill, Const) else f"{fill.name}, which nothing else uses"
+    return (
+        f"a dump does not print the fill value of the pad that makes {op.out.name}; assumed {guess}. "
+        f"Give it with --fill {op.out.name}=VALUE"
+    )
+
+
+def _pad(args: Args, op: Op) -> Any:
+    x, pairs = args["x"], width_pairs(args)
+    shape = [size + left + right for size, (left, right) in zip(x.shape, pairs, strict=True)]
+    result = as_tensor(args["fill"], op.out.dtype).expand(shape).clone()
+    source, target = [], []
+    for size, (left, right) in zip(x.shape, pairs, strict=True):
+        start, stop = max(-left, 0), size + min(right, 0)
+        if stop <= start:
+            return result
+        source.append(slice(start, stop))
+        target.append(slice(start + left, stop + left))
+    result[tuple(target)] = x[tuple(source)]
+    return result
+
+
+def _emit_pad(op: Op, writer: Writer) -> str:
+    pairs = width_pairs(op.args)[min(padded_dims(op.args), default=0) :]
+    widths = [width for pair in reversed(pairs) for width in pair]
+    listed = writer.sizes(widths) if writer.target.has("pad_by_scalars") else writer.fixed_sizes(widths)
+    fill, x = op.args["fill"], op.args["x"]
+    if isinstance(fill, Const):
+        fill = Const(dtypes.coerce(fill.value, x.dtype), x.dtype)
+        if fill == zero_of(x.dtype):
+            return writer.call("pad", x.name, listed)
+        fill = Const(fill.value, dtypes.of_number(fill.value))
+    return writer.call("pad", x.name, listed, writer.operand(fill))
+
+
+def _slice_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    x, ranges = args["x"], args["ranges"]
+    rules.require(len(ranges) == x.rank, f"{x.name} has {x.rank} axes, and there are {len(ranges)} ranges")
+    axes = []
+    for axis, (start, stop, step) in zip(x.dims, ranges, strict=True):
+        if constant(start) == 0 and stop == axis.size and constant(step) == 1:
+            axes.append(like(axis))
+        else:
+            axes.append(
+                sized(size_op("ceil_div" if constant(step) != 1 else "div", size_op("sub", stop, start), step), "rf")
+            )
+    return axes
+
+
+def _plain_range(axis: Axis, start: ScalarValue, stop: ScalarValue) -> tuple[ScalarValue, ScalarValue] | None:
+    """Undo nvFuser's clamping of constant bounds, which it would otherwise apply a second time."""
+    names = names_in(axis.size)
+    if len(names) != 1 or not names_in(start) | names_in(stop) <= names:
+        return None
+
+    def at(size: int) -> tuple[Any, Any]:
+        env: dict[Any, Any] = {axis.size: size, getattr(axis.size, "name", ""): size}
+        return try_evaluate(start, env), try_evaluate(stop, env)
+
+    far = 1 << 40
+    if None in at(far):
+        return None
+    first, last = (bound - far if bound > far // 2 else bound for bound in at(far))
+    to_end = at(far)[1] == far
+    probes = {
+        0,
+        1,
+        2,
+        3,
+        far + 7,
+        *(max(abs(bound) + step, 0) for bound in (first, last, first - last) for step in (-1, 0, 1)),
+    }
+    for size in probes:
+        if None in at(size) or range(size)[slice(*at(size))] != range(size)[first : None if to_end else last]:
+            return None
+    return Const(first, "int64"), axis.size if to_end else Const(last, "int64")
+
+
+def _emit_slice(op: Op, writer: Writer) -> str:
+    x = op.args["x"]
+    ranges = [
+        (*(_plain_range(axis, writer.expanded(start), writer.expanded(stop)) or (start, stop)), step)
+        for axis, (start, stop, step) in zip(x.dims, op.args["ranges"], strict=True)
+    ]
+    listed = writer.sizes if writer.target.has("slice_by_scalars") else writer.fixed_sizes
+    starts, stops, steps = (listed([bounds[part] for bounds in ranges]) for part in range(3))
+    return writer.call("slice", x.name, start_indices=starts, end_indices=stops, strides=steps)
+
+
+def cat_pads(op: Op, made_by: Mapping[str, Op]) -> list[Op] | None:
+    """The pads of a cat, if each operand is one that adds zeros along the cat's axis alone."""
+    pads = [made_by.get(x.name) for x in op.args["xs"]]
+    plain = [
+        pad
+        for pad in pads
+        if pad is not None
+        and pad.kind == "pad"
+        and set(padded_dims(pad.args)) <= {op.args["dim"]}
+        and constant(pad.args["fill"]) == 0
+    ]
+    return plain if len(plain) == len(pads) else None
+
+
+def _cat_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    rules.position(args["dim"], args["xs"][0])
+    rules.require(len({x.dtype for x in args["xs"]}) == 1, "its operands differ in dtype")
+    return joined_axes(args["xs"], rules)
+
+
+def _cat(args: Args, op: Op) -> Any:
+    """The operands are zero outside their own part. Merging their bits keeps -0.0 and works for any dtype."""
+    xs = torch.broadcast_tensors(*args["xs"])
+    merged = torch.zeros(xs[0].numel() * xs[0].element_size(), dtype=torch.uint8)
+    if merged.numel():
+        for x in xs:
+            merged |= x.resolve_conj().clone(memory_format=torch.contiguous_format).view(-1).view(torch.uint8)
+        return merged.view(xs[0].dtype).view(xs[0].shape)
+    return xs[0]
+
+
+def _cat_needs(op: Op, writer: Writer) -> Sequence[Tensor]:
+    pads = cat_pads(op, writer.made_by)
+    if pads is None:
+        return op.tensors
+    # The frontend's cat lays its operands end to end, so it serves only where the pads do that too.
+    offset = 0
+    for pad in pads:
+        if writer.value_of(width_pairs(pad.args)[op.args["dim"]][0]) != offset:
+            return op.tensors
+        offset += writer.value_of(pad.args["x"].shape[op.args["dim"]])
+    return [pad.args["x"] for pad in pads] if offset == writer.value_of(op.out.shape[op.args["dim"]]) else op.tensors
+
+
+def _emit_cat(op: Op, writer: Writer) -> str:
+    operands = _cat_needs(op, writer)
+    if list(operands) != op.tensors:
+        return writer.call("cat", f"[{', '.join(x.name for x in operands)}]", dim=str(op.args["dim"]))
+    text = operands[0].name
+    for x in operands[1:]:
+        text = writer.temporary(writer.call("logical_or" if x.dtype == "bool" else "add", text, x.name))
+    return writer.call("cast", text, dtype=writer.dtype(op.out.dtype))
+
+
+SPECS = (
+    OpSpec(
+        "pad",
+        "resize",
+        (call("pad", args=" $x, $widths "),),
+        _pad,
+        _emit_pad,
+        ("fd.ops.pad(x, [1, 2])", "fd.ops.pad(half, [0, -1, 2, 0], quarter)", "fd.ops.pad(column, [1, 1], scale)"),
+        (Result(_pad_axes),),
+        recover=_recover_fill,
+        assumptions={"fill": _fill_warning},
+    ),
+    OpSpec(
+        "slice",
+        "resize",
+        (call("slice", args=" $x, $ranges "),),
+        lambda args, op: args["x"][tuple(slice(*bounds) for bounds in args["ranges"])],
+        _emit_slice,
+        ("fd.ops.slice(x, [1, 0], [3, 4])", "fd.ops.slice(cube, [0, 1, 0], [2, 2, 9])"),
+        (Result(_slice_axes),),
+    ),
+    OpSpec(
+        "cat",
+        "resize",
+        (call("cat", args=" $*xs, $dim "),),
+        _cat,
+        _emit_cat,
+        ("fd.ops.cat([x, y, column], 1)", "fd.ops.cat([half, half], 0)", "fd.ops.cat([mask, mask], -1)"),
+        (Result(_cat_axes, lambda args: str(args["xs"][0].dtype)),),
+        attributes=("dim",),
+        needs=_cat_needs,
+    ),
+)

@@ -1,0 +1,314 @@
+"""Ops that only rearrange axes: broadcast, squeeze, expand, repeat, reshape and permute."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from fuseir.ir import ONE, Args, Axis, Op, Tensor
+from fuseir.ir.arithmetic import constant, product
+from fuseir.ops.spec import (
+    BROADCAST,
+    Form,
+    Mismatch,
+    Nearby,
+    OpSpec,
+    Result,
+    Rules,
+    Unsupported,
+    call,
+    like,
+    sized,
+    torch,
+    with_guess,
+    with_implied,
+)
+
+if TYPE_CHECKING:
+    from fuseir.emit.writer import Writer
+
+
+def _unlikeness(a: Axis, b: Axis) -> int:
+    """Later passes rename extents, so two axes that look different may still be the same."""
+    if a.size == b.size:
+        return int(a.kind != b.kind)
+    x, y = constant(a.size), constant(b.size)
+    if x is not None and y is not None:
+        return int(a.kind != b.kind) if x == y else 1000
+    return 100 if {a.kind, b.kind} == {"b", "i"} else 10
+
+
+def _extra_axes(short: Sequence[Axis], long: Sequence[Axis]) -> tuple[tuple[bool, ...], bool]:
+    """Mark the axes of `long` that `short` lacks, and say whether another choice gives other values."""
+    best: dict[int, tuple[int, list[tuple[bool, ...]]]] = {0: (0, [()])}
+    for axis in long:
+        following: dict[int, tuple[int, list[tuple[bool, ...]]]] = {}
+        for matched, (cost, paths) in best.items():
+            moves = [(matched, 0 if axis.kind == "b" else 20 if axis.kind == "?" else 500, True)]
+            if matched < len(short):
+                moves.append((matched + 1, _unlikeness(short[matched], axis), False))
+            for state, price, flag in moves:
+                known = following.get(state)
+                extended = [(*path, flag) for path in paths]
+                if known is None or cost + price < known[0]:
+                    following[state] = cost + price, extended
+                elif cost + price == known[0]:
+                    following[state] = known[0], (known[1] + extended)[:8]
+        best = following
+    if len(short) not in best:
+        raise Mismatch(f"cannot align {len(short)} axes with {len(long)}")
+    paths = best[len(short)][1]
+    kept = {tuple(axis.size for axis, extra in zip(long, path, strict=True) if not extra) for path in paths}
+    return paths[0], len(kept) > 1
+
+
+def _recover_flags(op: Op, nearby: Nearby) -> Op:
+    if "flags" in op.args:
+        return op
+    before, after = op.args["x"].dims, op.out.dims
+    flags, doubtful = _extra_axes(before, after) if op.kind == "broadcast" else _extra_axes(after, before)
+    return (with_guess if doubtful else with_implied)(op, flags=flags)
+
+
+def _flags_warning(op: Op) -> str:
+    axes = [axis for axis, flag in enumerate(op.args["flags"]) if flag]
+    return f"the dump does not say which axes {op.out.name} = {op.kind}(...) acts on; assumed {axes}"
+
+
+def _broadcast_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    x, flags = args["x"], args["flags"]
+    rules.require(flags.count(False) == x.rank, f"{x.name} has {x.rank} axes, and the flags keep {flags.count(False)}")
+    dims = iter(x.dims)
+    return [BROADCAST if flag else like(next(dims)) for flag in flags]
+
+
+def _squeeze_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    x, flags = args["x"], args["flags"]
+    rules.require(len(flags) == x.rank, f"{x.name} has {x.rank} axes, and there are {len(flags)} flags")
+    for axis, flag in zip(x.dims, flags, strict=True):
+        if flag and axis.kind != "b":
+            rules.equal(axis.size, ONE)
+    return [like(axis) for axis, flag in zip(x.dims, flags, strict=True) if not flag]
+
+
+def broadcast_call(x: str, flags: Sequence[bool], writer: Writer) -> str:
+    if writer.target.has("broadcast_knows_its_rank"):
+        return writer.call("broadcast", x, is_broadcast_dim=writer.literals(flags))
+    # The older `broadcast` gives its result the operand's rank, and later calls check against that.
+    shape = writer.literals(1 if flag else -1 for flag in flags)
+    kept = writer.literals(dim for dim, flag in enumerate(flags) if not flag)
+    return writer.call("broadcast_in_dim", x, shape=shape, broadcast_dims=kept)
+
+
+def _emit_squeeze(op: Op, writer: Writer) -> str:
+    x = op.args["x"]
+    dims = [dim for dim, flag in enumerate(op.args["flags"]) if flag]
+    if any(x.dims[dim].is_expanded for dim in dims):
+        if writer.target.has("squeeze_expanded"):
+            return writer.call("squeeze", x.name, dims=str(dims), squeeze_expanded="True")
+        # The largest of equal values is that value.
+        return writer.call("max", x.name, str(dims))
+    if writer.target.has("squeeze_without_shape"):
+        return writer.call("squeeze", x.name, dims=str(dims))
+    return writer.call("squeeze", x.name, writer.fixed_sizes(x.shape), str(dims))
+
+
+def _recover_shape(op: Op, nearby: Nearby) -> Op:
+    return with_implied(op, shape=op.out.shape)
+
+
+def _expand_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    x, shape = args["x"], args["shape"]
+    rules.require(len(shape) == x.rank, f"{x.name} has {x.rank} axes, and there are {len(shape)} sizes")
+    axes = []
+    for axis, size in zip(x.dims, shape, strict=True):
+        if size == axis.size:
+            axes.append(like(axis))
+        elif axis.kind == "b":
+            axes.append(BROADCAST if constant(size) == 1 else BROADCAST._replace(expanded=size))
+        else:
+            rules.equal(axis.size, size, or_one=axis.kind == "?" or constant(axis.size) == 1)
+            axes.append(like(axis)._replace(extent=size))
+    return axes
+
+
+def _expand_source(op: Op, writer: Writer) -> tuple[Tensor, list[int]]:
+    """A broadcast that only this op uses folds into the same call."""
+    x = op.args["x"]
+    made = writer.made_by.get(x.name)
+    if made is not None and made.kind == "broadcast" and writer.use_counts[x.name] == 1:
+        return made.args["x"], [dim for dim, flag in enumerate(made.args["flags"]) if not flag]
+    return x, list(range(x.rank))
+
+
+def _emit_expand(op: Op, writer: Writer) -> str:
+    (x, kept), shape = _expand_source(op, writer), writer.sizes(op.args["shape"])
+    if writer.target.has("expand") and x.name == op.args["x"].name:
+        return writer.call("expand", x.name, shape=shape)
+    return writer.call("broadcast_in_dim", x.name, shape=shape, broadcast_dims=writer.literals(kept))
+
+
+def _expand_needs(op: Op, writer: Writer) -> Sequence[Tensor]:
+    return _expand_source(op, writer)[:1]
+
+
+def _reshape_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    before, after = args["x"].dims, args["shape"]
+    rules.equal(product([axis.size for axis in before]), product(after))
+    same = 0
+    while same < min(len(before), len(after)) and before[same].size == after[same]:
+        same += 1
+    return [like(axis) for axis in before[:same]] + [sized(size, "rf") for size in after[same:]]
+
+
+def _permute_axes(args: Args, rules: Rules) -> Sequence[Axis]:
+    dims, order = args["x"].dims, args["dims"]
+    rules.require(sorted(order) == list(range(len(dims))), f"{list(order)} is not an order of {len(dims)} axes")
+    # Fresh axes are numbered in the input's order, which is how a dump shows the permutation.
+    return [like(dims[dim])._replace(number=dim) for dim in order]
+
+
+def _recover_permutation(op: Op, nearby: Nearby) -> Op:
+    before, after = op.args["x"].dims, op.out.dims
+    if len(before) != len(after):
+        raise Mismatch(f"it turns {len(before)} axes into {len(after)}")
+    numbers = [axis.number for axis in after]
+    block = nearby.domains.get(op.out.name)
+    root = [axis.number for axis in block.root if axis.kind != "r"] if block and block.root else []
+    if sorted(root) == sorted(numbers):
+        return with_implied(op, dims=tuple(map(root.index, numbers)))
+    by_number = tuple(map(sorted(numbers).index, numbers))
+    fits = all(_unlikeness(before[dim], axis) < 100 for dim, axis in zip(by_number, after, strict=True))
+    fresh = sorted(numbers) == list(range(min(numbers), min(numbers) + len(numbers)))
+    # Axes that a pass made anew are numbered in the output's order, so they say nothing.
+    if fresh and fits and list(by_number) != sorted(by_number):
+        return with_implied(op, dims=by_number)
+    order, certain = _match_extents(before, after, by_number)
+    return (with_implied if certain else with_guess)(op, dims=order)
+
+
+def _match_extents(before: Sequence[Axis], after: Sequence[Axis], hint: Sequence[int]) -> tuple[tuple[int, ...], bool]:
+    pairs = sorted(
+        (_unlikeness(source, axis), dim != hint[position], position, dim)
+        for position, axis in enumerate(after)
+        for dim, source in enumerate(before)
+    )
+    order: dict[int, int] = {}
+    renamed = 0
+    for cost, _, position, dim in pairs:
+        if position not in order and dim not in order.values():
+            order[position] = dim
+            renamed += cost > 1
+    sizes = [axis.size if (known := constant(axis.size)) is None else known for axis in after]
+    sizes = [size for size in sizes if size != 1]
+    return tuple(order[position] for position in range(len(after))), renamed < 2 and len(set(sizes)) == len(sizes)
+
+
+def _permutation_warning(op: Op) -> str:
+    order = ",".join(map(str, op.args["dims"]))
+    return (
+        f"the dump does not show how {op.out.name} orders axes of equal size; assumed [{order}]. "
+        f"Confirm or correct it with --permute {op.out.name}={order}"
+    )
+
+
+def _insert_axes(args: Args, op: Op) -> Any:
+    return args["x"][tuple(None if flag else slice(None) for flag in args["flags"])]
+
+
+def _remove_axes(args: Args, op: Op) -> Any:
+    return args["x"][tuple(0 if flag else slice(None) for flag in args["flags"])]
+
+
+def _x(op: Op) -> str:
+    x: Tensor = op.args["x"]
+    return x.name
+
+
+_FLAGS = " $x<<, flags = $flags>> "
+
+SPECS = (
+    OpSpec(
+        "broadcast",
+        "shape",
+        (call("broadcast", args=_FLAGS),),
+        _insert_axes,
+        lambda op, writer: broadcast_call(_x(op), op.args["flags"], writer),
+        ("fd.ops.broadcast(x, [False, True, False])",),
+        (Result(_broadcast_axes),),
+        attributes=("flags",),
+        recover=_recover_flags,
+        assumptions={"flags": _flags_warning},
+    ),
+    OpSpec(
+        "squeeze",
+        "shape",
+        (call("squeeze", args=_FLAGS),),
+        _remove_axes,
+        _emit_squeeze,
+        ("fd.ops.squeeze(column, [1])",),
+        (Result(_squeeze_axes),),
+        attributes=("flags",),
+        recover=_recover_flags,
+        assumptions={"flags": _flags_warning},
+    ),
+    OpSpec(
+        "expand",
+        "shape",
+        # Older releases list sizes, but give an axis that was expanded earlier as 1.
+        (Form(("expand",), "$0 = %( $x<<, $listed>> )"),),
+        lambda args, op: args["x"].expand(args["shape"]),
+        _emit_expand,
+        ("fd.ops.broadcast_in_dim(row, [3, 6], [1])", "fd.ops.broadcast_in_dim(column, x.shape(), [0, 1])"),
+        (Result(_expand_axes),),
+        needs=_expand_needs,
+        recover=_recover_shape,
+    ),
+    OpSpec(
+        "repeat",
+        "shape",
+        (Form(("repeat",), "$0 = %( $x )"),),
+        lambda args, op: args["x"].expand(args["shape"]),
+        _emit_expand,
+        (),
+        (Result(lambda args, rules: [sized(size) for size in args["shape"]]),),
+        needs=_expand_needs,
+        recover=_recover_shape,
+    ),
+    OpSpec(
+        "reshape",
+        "shape",
+        (Form(("reshape", "view"), "$0 = %( $x )"),),
+        lambda args, op: args["x"].reshape(args["shape"]),
+        lambda op, writer: writer.call("reshape", _x(op), new_shape=writer.sizes(op.args["shape"])),
+        ("fd.ops.reshape(x, [2, 3, 4])", "fd.ops.reshape(cube, [-1, 2])"),
+        (Result(_reshape_axes),),
+        recover=_recover_shape,
+    ),
+    OpSpec(
+        "permute",
+        "shape",
+        (call("Set.Permute", "SegmenterSet.Permute", "CpAsync.Permute", args=" $x<<, cache_op=$cache>> "),),
+        lambda args, op: args["x"].permute(args["dims"]),
+        lambda op, writer: writer.call("permute", _x(op), dims=writer.literals(op.args["dims"])),
+        ("fd.ops.permute(x, [1, 0])", "fd.ops.permute(cube, [2, 0, 1])"),
+        (Result(_permute_axes),),
+        attributes=("cache",),
+        recover=_recover_permutation,
+        assumptions={"dims": _permutation_warning},
+    ),
+    OpSpec(
+        "view_as_scalar",
+        "shape",
+        (Form(("view_as_scalar",), "$0 = %( $x, $axis )"),),
+        lambda args, op: torch.view_as_real(args["x"]),
+        Unsupported("no Python frontend call makes it"),
+        (),
+        (
+            Result(
+                lambda args, rules: [*map(like, args["x"].dims), like(args["axis"])],
+                lambda args: "float64" if args["x"].dtype == "complex128" else "float32",
+            ),
+        ),
+    ),
+)
