@@ -1,0 +1,279 @@
+"""Loads fuseir's own JSON, and trusts nothing in it: its names end up in scripts."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from fuseir import limits
+from fuseir.check.types import missing_argument
+from fuseir.diagnostics import Diagnostic, FuseirError
+from fuseir.emit.json import VERSION
+from fuseir.ir import (
+    Axis,
+    Const,
+    Domains,
+    Edge,
+    Example,
+    Expr,
+    Fusion,
+    Layout,
+    Op,
+    Output,
+    Scalar,
+    Segment,
+    Style,
+    Tensor,
+    Transform,
+    dtypes,
+)
+from fuseir.ops import OPAQUE, SPECS
+from fuseir.read.examples import read_number, read_stored_example
+
+T = TypeVar("T")
+_TENSOR_NAME = re.compile(r"T\d{1,18}", re.ASCII)
+_SCALAR_NAME = re.compile(r"[A-Za-z_][\w.:<>\[\]]*", re.ASCII)
+_SCALARS = (Const, Scalar, Expr)
+_LARGEST_EXPRESSION = limits.LINE_BYTES // 4
+"""In nodes, once shared parts are written out. No line of a dump could hold more."""
+
+
+def _expect(value: Any, *kinds: type) -> Any:
+    if type(value) not in kinds:
+        raise ValueError(f"{json.dumps(value, default=lambda _: '...')[:60]} is not of the type that belongs there")
+    return value
+
+
+def _each(values: Any, *kinds: type) -> tuple[Any, ...]:
+    return tuple(_expect(value, *kinds) for value in _expect(values, list, tuple))
+
+
+def _optional(value: Any, read: Callable[[Any], T]) -> T | None:
+    return None if value is None else read(value)
+
+
+def _line(entry: dict[str, Any]) -> int | None:
+    return _optional(entry.get("line"), lambda line: int(_expect(line, int)))
+
+
+def _text(value: Any) -> str:
+    if not _expect(value, str).isprintable():
+        raise ValueError(f"{value[:40]!r} holds a control character")
+    return str(value)
+
+
+def _order(values: Any) -> tuple[int, ...]:
+    if sorted(_each(values, int)) != list(range(len(values))):
+        raise ValueError(f"{values} is not a stride order")
+    return tuple(values)
+
+
+class _Decoder:
+    def __init__(self, entry: dict[str, Any]) -> None:
+        self.expressions: list[Expr] = []
+        self.definitions: dict[str, Tensor | Scalar] = {}
+        for found in entry.get("expressions", ()):
+            args = _each(self.arg(found["args"]), *_SCALARS)
+            expr = Expr(_text(found["kind"]), args, _text(found["dtype"]), _optional(found.get("spelling"), _text))
+            if expr.size > _LARGEST_EXPRESSION or not 0 < len(args) <= 3:
+                raise ValueError("an expression is too large, or has the wrong number of operands")
+            self.expressions.append(expr)
+
+    def arg(self, arg: Any) -> Any:
+        if isinstance(arg, list):
+            return tuple([self.arg(item) for item in arg])
+        if not isinstance(arg, dict):
+            return _text(arg) if isinstance(arg, str) else arg
+        if "ref" in arg:
+            return self.definitions[arg["ref"]]
+        if "const" in arg:
+            if arg["dtype"] not in dtypes.DTYPES:
+                raise ValueError("a constant has an unknown dtype")
+            value = read_number(arg["const"])
+            return Const(
+                value
+                if type(value) is int and dtypes.category(arg["dtype"]) == dtypes.INTEGER
+                else dtypes.coerce(value, arg["dtype"]),
+                arg["dtype"],
+            )
+        if "expression" in arg:
+            return self.expressions[arg["expression"]]
+        if "axis" in arg:
+            return Axis(
+                _text(arg["axis"]),
+                _expect(arg["number"], int),
+                _expect(self.arg(arg["extent"]), *_SCALARS),
+                _expect(self.arg(arg.get("expanded")), type(None), *_SCALARS),
+                _text(arg.get("flags", "")),
+                _text(arg.get("parallel", "S")),
+                _each(self.arg(arg.get("bounds", [])), *_SCALARS),
+            )
+        if not (_TENSOR_NAME if "axes" in arg else _SCALAR_NAME).fullmatch(arg["name"]):
+            raise ValueError(f"{arg['name'][:40]!r} is not the name of a value")
+        if "axes" not in arg:
+            return Scalar(arg["name"], _text(arg["dtype"]))
+        logical = _optional(arg.get("logical"), self.axes)
+        return Tensor(
+            arg["name"],
+            _text(arg["dtype"]),
+            self.axes(arg["axes"]),
+            _text(arg["memory"]),
+            _text(arg.get("suffix", "")),
+            logical,
+        )
+
+    def axes(self, entries: Any) -> tuple[Axis, ...]:
+        if len(entries) > limits.RANK:
+            raise ValueError(f"a tensor may have at most {limits.RANK} axes")
+        return _each(self.arg(entries), Axis)
+
+    def values(self, entries: Any) -> tuple[Tensor | Scalar, ...]:
+        return _each(self.arg(entries), Tensor, Scalar)
+
+    def define(self, entries: Any) -> tuple[Tensor | Scalar, ...]:
+        values = self.values(entries)
+        self.definitions.update((value.name, value) for value in values)
+        return values
+
+    def op(self, entry: dict[str, Any], outputs: tuple[Tensor | Scalar, ...]) -> Op:
+        args = {_text(name): self.arg(arg) for name, arg in entry["args"].items()}
+        implied, assumed = (_each(entry.get(name, []), str) for name in ("implied", "assumed"))
+        op = Op(
+            _text(entry["kind"]), outputs, args, _line(entry), _optional(entry.get("spelling"), _text), implied, assumed
+        )
+        if op.kind == OPAQUE:
+            _expect(args["template"], str), _expect(args["operands"], tuple)
+        elif op.kind not in SPECS:
+            raise ValueError(f"there is no kind of op `{op.kind[:40]}`")
+        elif name := missing_argument(op, SPECS[op.kind]) or next((name for name in assumed if name not in args), None):
+            raise ValueError(f"a {op.kind} lacks its `{name}`")
+        if not outputs or (op.kind in SPECS and len(outputs) < len(SPECS[op.kind].results)):
+            raise ValueError("an op has too few outputs")
+        if op.kind == "select" and "axis" not in args and args.get("dim") not in range(_expect(args["x"], Tensor).rank):
+            raise ValueError("a select names an axis that is not there")
+        return op
+
+    def domains(self, entry: dict[str, Any]) -> Domains:
+        transforms = tuple(
+            Transform(_text(found["template"]), _each(self.arg(found["parts"]), Axis, *_SCALARS), _line(found))
+            for found in entry.get("transforms", ())
+        )
+        if any("%" in template or template.count("@") != len(parts) for template, parts, _ in transforms):
+            raise ValueError("a transform's template does not fit its parts")
+        root, logical, allocation, loop = (_optional(entry.get(name), self.axes) for name in Domains._fields[:4])
+        return Domains(root, logical, allocation, loop, _optional(entry.get("contiguity"), _flags), transforms)
+
+    def layout(self, name: str, entry: dict[str, Any]) -> Layout:
+        layout = Layout(
+            _flags(entry["contiguity"]),
+            _optional(entry.get("stride_order"), _order),
+            _expect(entry.get("is_cpu"), bool, type(None)),
+        )
+        rank = _expect(self.definitions[name], Tensor).rank
+        if len(layout.contiguity) != rank or len(layout.stride_order or layout.contiguity) != rank:
+            raise ValueError(f"the layout of {name} does not have {rank} axes")
+        return layout
+
+    def segment(self, entry: dict[str, Any]) -> Segment:
+        inputs, outputs = self.values(entry["inputs"]), self.values(entry["outputs"])
+        return Segment(
+            _expect(entry["id"], int),
+            _optional(entry["scheduler"], _text),
+            inputs,
+            outputs,
+            _each(entry["ops"], str),
+            _line(entry),
+        )
+
+
+def _flags(values: Any) -> tuple[bool | None, ...]:
+    return _each(values, bool, type(None))
+
+
+def _diagnostic(entry: dict[str, Any]) -> Diagnostic:
+    if entry["severity"] not in ("error", "warning", "note"):
+        raise ValueError("a diagnostic has an unknown severity")
+    values, related = _each(entry.get("values", []), str), _each(entry.get("related", []), int)
+    return Diagnostic(
+        _text(entry["code"]), entry["severity"], _expect(entry["message"], str), _line(entry), values, related
+    )
+
+
+def _fusion(entry: dict[str, Any]) -> Fusion:
+    decoder = _Decoder(entry)
+    if len(entry["ops"]) > limits.OPS:
+        raise FuseirError("too-large", f"a fusion may have at most {limits.OPS:,} ops")
+    inputs = decoder.define(entry["inputs"])
+    made = [decoder.define(op["outputs"]) for op in entry["ops"]]
+    segments = tuple(map(decoder.segment, entry.get("segments", ())))
+    edges = tuple(
+        Edge(_expect(edge["producer"], int), _expect(edge["consumer"], int), _text(edge["value"]))
+        for edge in entry.get("edges", ())
+    )
+    if any(not 0 <= end < len(segments) for edge in edges for end in edge[:2]):
+        raise ValueError("an edge names a segment that is not there")
+    examples: tuple[Example | None, ...] = tuple(
+        _optional(found, read_stored_example) for found in entry.get("examples", ())
+    )
+    return Fusion(
+        inputs,
+        tuple(
+            Output(
+                decoder.values([found["value"]])[0],
+                _optional(found.get("into"), _text),
+                _optional(found.get("stride_order"), _order),
+            )
+            for found in entry["outputs"]
+        ),
+        tuple(map(decoder.op, entry["ops"], made)),
+        _text(entry.get("stage", "math")),
+        _line(entry),
+        segments,
+        edges,
+        {name: decoder.domains(block) for name, block in entry.get("domains", {}).items()},
+        {name: decoder.layout(name, layout) for name, layout in entry.get("layouts", {}).items()},
+        examples,
+        bool(entry.get("knows_aliases")),
+        Style(*(bool(entry.get("style", {}).get(name, default)) for name, default in Style._field_defaults.items())),
+        _optional(entry.get("release"), _text),
+        entry["api"] if entry.get("api") in ("direct", "legacy") else None,
+        tuple(map(_diagnostic, entry.get("diagnostics", ()))),
+    )
+
+
+def load_json(text: str) -> Any:
+    start = max(text.find("{"), 0) if text.lstrip().startswith("```") else 0
+    try:
+        return json.loads("\n" * text.count("\n", 0, start) + text[start:].rstrip().removesuffix("```"))
+    except json.JSONDecodeError as failure:
+        raise FuseirError(
+            "bad-json", f"this is not valid JSON: {failure.msg}, at column {failure.colno}", failure.lineno
+        ) from None
+    except (RecursionError, ValueError):
+        raise FuseirError("too-large", "the JSON nests too deeply, or holds a number that is too long") from None
+
+
+def read_json(text: str) -> list[Fusion]:
+    document = load_json(text)
+    version = document.get("version")
+    if type(version) is not int or not isinstance(document.get("fusions"), list):
+        raise FuseirError("bad-json", "this JSON is not fuseir's: it needs a `version` and a list of `fusions`", 1)
+    if version != VERSION:
+        raise FuseirError(
+            "newer-format",
+            f"this JSON has version {version}, and this fuseir reads version {VERSION}. Upgrade fuseir",
+            1,
+        )
+    if not document["fusions"]:
+        raise FuseirError("no-dump", "this JSON holds no fusions", 1)
+    fusions = []
+    for at, entry in enumerate(document["fusions"]):
+        try:
+            fusions.append(_fusion(entry))
+        except KeyError as missing:
+            raise FuseirError("bad-json", f"fusion {at} in this JSON lacks {str(missing)[:60]}") from None
+        except (ArithmeticError, AttributeError, IndexError, RecursionError, TypeError, ValueError) as why:
+            raise FuseirError("bad-json", f"fusion {at} in this JSON is damaged: {why}") from None
+    return fusions

@@ -1,0 +1,146 @@
+"""Finds the definitions in a script, called or not, and collects their fusions."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import ChainMap
+from typing import Any
+
+from fuseir.diagnostics import FuseirError, error
+from fuseir.ir import Fusion
+from fuseir.read.script.calls import DEFINITION, Calls, builds
+from fuseir.read.script.expressions import BUILTINS
+from fuseir.read.script.objects import (
+    Builtin,
+    Function,
+    Instance,
+    Scope,
+)
+
+_USUAL_IMPORTS = (
+    "torch",
+    "math",
+    "itertools",
+    "nvfuser",
+    "DataType",
+    "functools.partial",
+    "torch.testing.make_tensor",
+    "torch_dtype_to_nvfuser_dtype",
+)
+
+
+class ScriptReader(Calls):
+    def read(self, body: list[ast.stmt]) -> list[Fusion]:
+        # A paste often lacks its imports.
+        imports = {path.rpartition(".")[2]: self._imported(path) for path in _USUAL_IMPORTS}
+        imports |= {
+            "getattr": Builtin(lambda owner, name: self.attribute(owner, name, self._calling)),
+            "abs": Builtin(self._abs),
+        }
+        scope: Scope = ChainMap({}, {**BUILTINS, **imports, "FusionDefinition": DEFINITION})
+        if body:
+            scope.maps[1]["fd"] = self._instantiate(DEFINITION, body[0].lineno)
+        self.run_to_end(body, scope)
+        self._read_uncalled()
+        fusions = [
+            self._finish(instance, scope)
+            for instance in self._instances
+            if instance.definition and instance.definition.inputs + instance.definition.ops
+        ]
+        distinct: dict[object, Fusion] = {}
+        for fusion in fusions:
+            # Benchmarks and tests define one fusion several times, not always with its inputs.
+            key = fusion.inputs, fusion.outputs, tuple((op.kind, op.line, *op.args.items()) for op in fusion.ops)
+            if key not in distinct or not distinct[key].examples:
+                distinct[key] = fusion
+        return list(distinct.values())
+
+    def _read_uncalled(self) -> None:
+        """A paste may have no driver, and a test has none that can be seen."""
+        for kind in self.classes:
+            if (
+                kind.is_definition
+                and not any(instance.kind is kind for instance in self._instances)
+                and "definition" in kind.members
+            ):
+                self.call(kind, [], {}, kind.members["definition"].node)
+        for instance in self._instances:
+            self._define(instance)
+        failure = None
+        for takes_definition in (False, True):
+            for function in self.functions:
+                if (
+                    not function.was_called
+                    and self._takes_definition(function) == takes_definition
+                    and self._is_entry(function)
+                ):
+                    count = len(self._instances)
+                    try:
+                        self._enter(function, takes_definition)
+                    except FuseirError as raised:
+                        del self._instances[count:]
+                        failure = failure or raised
+        if failure and not any(instance.definition and instance.definition.outputs for instance in self._instances):
+            raise failure
+
+    def _is_entry(self, function: Function) -> bool:
+        calls_builder = any(
+            isinstance(part, ast.Name) and part.id == "FusionDefinition" for part in ast.walk(function.node)
+        )
+        return (calls_builder or builds(function.node)) and getattr(function.node, "name", "") not in (
+            "definition",
+            "schedule",
+            "__init__",
+        )
+
+    def _enter(self, function: Function, takes_definition: bool) -> None:
+        line = function.node.lineno
+        args: list[Any] = [self._instantiate(DEFINITION, line)] if takes_definition else []
+        cases: dict[str, Any] = {}
+        for decorator in getattr(function.node, "decorator_list", ()):
+            if (
+                isinstance(decorator, ast.Call)
+                and ast.unparse(decorator.func).endswith("parametrize")
+                and len(decorator.args) > 1
+            ):
+                names, values = (self.evaluate(arg, function.scope) for arg in decorator.args[:2])
+                if isinstance(names, str) and type(values) in (list, tuple) and values:
+                    several = names.replace(",", " ").split()
+                    cases |= dict(
+                        zip(
+                            several,
+                            values[0] if len(several) > 1 and type(values[0]) in (list, tuple) else values[:1],
+                            strict=False,
+                        )
+                    )
+        count = len(self._instances)
+        self.call_function(function, args, cases, line)
+        for instance in self._instances[count:] if cases else ():
+            self._warn(
+                instance,
+                "first-case",
+                f"the test has several cases; read the first of each of {', '.join(cases)}",
+                line,
+            )
+
+    def _finish(self, instance: Instance, scope: Scope) -> Fusion:
+        definition = instance.definition
+        assert definition is not None
+        inputs = scope.get("inputs")
+        if not instance.attributes.get("*ran") and type(inputs) in (list, tuple) and len(self._instances) <= 2:
+            self._record_inputs(instance, inputs, None)
+        if not definition.outputs:
+            line = definition.ops[-1].line if definition.ops else instance.line
+            definition.diagnostics.append(
+                error("no-outputs", "the definition never calls `add_output`; is the script cut off?", line)
+            )
+        api = (
+            "direct"
+            if "nvfuser_direct" in self._text
+            else "legacy"
+            if re.search(r"(?:import|from) nvfuser\b", self._text)
+            else None
+        )
+        version = re.search(r"# nvfuser version: (\d+\.\d+\.\d+[\w.+]*)", self._text)
+        return definition.finish(instance.line, api)._replace(release=version and version[1])

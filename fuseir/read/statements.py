@@ -1,0 +1,231 @@
+"""Turns the statements of one body into ops."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from fuseir import limits
+from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
+from fuseir.ir import Const, Domains, Op, Scalar, Tensor
+from fuseir.ir.dtypes import FROM_PRINTED, UNKNOWN
+from fuseir.ops import OPAQUE
+from fuseir.ops.builder import scalar_prefix
+from fuseir.ops.spec import Mismatch, Nearby
+from fuseir.read.syntax import ATOM_ONLY, Match, Program, match, parse
+from fuseir.read.tokens import ATOM, SCALAR, Unreadable
+from fuseir.read.values import build, read_atom, split_atoms
+
+Lines = Iterable[tuple[int, str]]
+
+_STARTS = re.compile(rf"\(? ?T\d+_|{SCALAR} ?=|Grouped\w+\(")
+_CONTINUES = re.compile(r"[=,)]|(?:[-+*/%<>&|^]|[<>=!]=|<<|>>|&&|\|\|) .*;$|(?:initial value|allreduce) =")
+_NOT_A_STATEMENT = re.compile(r"(?:Outer split|Split|Merge|Resize|Partition|Combine|\w+\(2D\)):|\(\d+\)$")
+_OPEN_ENDS = (",", "(", "(Avg)", "(Var)")
+
+
+class _Plan(NamedTuple):
+    outputs: int
+    name: str
+    programs: tuple[Program, ...]
+    match: Match | None
+    is_plain: bool
+    """Each operand is one value, so the atoms are the arguments."""
+
+
+@lru_cache(maxsize=4096)
+def _plan(skeleton: str) -> _Plan:
+    if skeleton.startswith("Grouped"):
+        return _Plan(0, skeleton.partition("(")[0], (), None, False)
+    outputs, call = parse(skeleton)
+    if not call.name and not skeleton.endswith(";"):
+        raise Unreadable("it stops short")
+    found = match(call.name, tuple(keyword for keyword, _ in call.args))
+    if (
+        found
+        and found.spec.results
+        and outputs != len(found.spec.results)
+        and not (outputs == 1 and "$0<<" in found.template)
+    ):
+        found = None
+    programs = tuple(program for _, program in call.args)
+    is_plain = (
+        found is not None
+        and found.variadic is None
+        and all(program is ATOM_ONLY for program in programs)
+        and not set(found.names) & set(found.spec.attributes)
+    )
+    return _Plan(outputs, call.name, programs, found, is_plain)
+
+
+def _attribute(name: str, value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple([item.value if isinstance(item, Const) else item for item in value])
+    if isinstance(value, str):
+        return FROM_PRINTED.get(value, value) if name == "dtype" else value
+    return value.value if isinstance(value, Const) else value
+
+
+def _arguments(plan: _Plan, found: Match, atoms: Iterator[Any]) -> dict[str, Any]:
+    args: dict[str, Any] = {}
+    several = []
+    for name, program in zip(found.names, plan.programs, strict=True):
+        value = next(atoms) if program is ATOM_ONLY else build(program, atoms)
+        if name == found.variadic:
+            several.append(value)
+        args[name] = _attribute(name, value) if name in found.spec.attributes else value
+    if found.variadic:
+        args[found.variadic] = tuple(several)
+    return args
+
+
+class _Values(dict[str, Any]):
+    """The values of one body by their text, so that each is built once."""
+
+    def __init__(self, domains: Mapping[str, Domains]) -> None:
+        self.domains = domains
+        self.by_name: dict[str, Tensor] = {}
+
+    def __missing__(self, text: str) -> Any:
+        value = read_atom(text)
+        if type(value) is Tensor:
+            known = self.by_name.get(value.name)
+            if known is not None and value.dtype == UNKNOWN:
+                value = value._replace(dtype=known.dtype)
+            block = self.domains.get(value.name) if self.domains else None
+            if block is not None and block.logical is not None and block.logical != value.axes:
+                value = value._replace(logical=block.logical)
+            self.by_name.setdefault(value.name, value)
+        self[text] = value
+        return value
+
+    def refine(self, text: str, value: Tensor | Scalar) -> None:
+        self[text] = value
+        if isinstance(value, Tensor):
+            self.by_name[value.name] = value
+
+
+class StatementReader:
+    def __init__(self, domains: Mapping[str, Domains]) -> None:
+        self.values = _Values(domains)
+        self.ops: list[Op] = []
+        self.diagnostics: list[Diagnostic] = []
+        self.last = ""
+        """The text of the last statement."""
+        self._nearby = Nearby(domains)
+
+    def listed(self, text: str) -> Tensor | Scalar | None:
+        """A line in a list of inputs or outputs: a value, and in some releases its dtype. None for a constant."""
+        found = ATOM.match(text)
+        if found is None:
+            raise Unreadable(f"`{text[:60]}` is not a value")
+        value, printed = self.values[found[0]], text[found.end() :].strip(", ")
+        if not isinstance(value, Tensor | Scalar):
+            return None
+        if printed in FROM_PRINTED:
+            value = value._replace(dtype=FROM_PRINTED[printed])
+            self.values.refine(found[0], value)
+        return value
+
+    def read(self, lines: Lines) -> None:
+        text, start = "", 0
+        for number, line in lines:
+            if not line:
+                continue
+            if text and (line[0] == "=" or text.endswith(_OPEN_ENDS) or (line[0] != "T" and _CONTINUES.match(line))):
+                text += " " + line
+            elif _STARTS.match(line):
+                if text.startswith("Grouped") and text.count("(") > text.count(")"):
+                    text += " " + line
+                    continue
+                if text:
+                    self._add(text, start)
+                text, start = line, number
+            elif not _NOT_A_STATEMENT.match(line):
+                self._skip(line, number)
+        if text:
+            self._add(text, start)
+        self.last = text
+
+    def _skip(self, line: str, number: int) -> None:
+        if re.search(r"T\d+_[a-z]+\w*\[", line):
+            self.diagnostics.append(warning("unread-statement", f"cannot read `{line[:80]}`", number))
+        else:
+            self.diagnostics.append(note("foreign-line", f"skipped a line that is not IR: `{line[:60]}`", number))
+
+    def _add(self, text: str, line: int) -> None:
+        if len(self.ops) >= limits.OPS:
+            raise FuseirError("too-large", f"a fusion may have at most {limits.OPS:,} ops", line)
+        try:
+            self.ops.append(self._op(text, line))
+        except Unreadable as why:
+            name = re.match(r"\(? ?([A-Za-z]+\d*)", text)
+            what = f"the statement for {name[1]}" if name else "a statement"
+            self.diagnostics.append(
+                warning("unread-statement", f"cannot read {what}: {why}", line, *name.groups() if name else ())
+            )
+        except FuseirError as failure:
+            raise failure.at(line) from None
+
+    def _op(self, text: str, line: int) -> Op:
+        skeleton, texts = split_atoms(text)
+        count, name, _, found, is_plain = plan = _plan(skeleton)
+        atoms = [self.values[atom] for atom in texts]
+        outputs = tuple(atoms[:count])
+        for value in outputs:
+            if type(value) is not Tensor and type(value) is not Scalar:
+                raise Unreadable("it assigns to something that is not a value")
+        if found is None:
+            return self._opaque(skeleton, name, count, atoms, line)
+        spec = found.spec
+        args = (
+            dict(zip(found.names, atoms[count:], strict=True))
+            if is_plain
+            else _arguments(plan, found, iter(atoms[count:]))
+        )
+        op = tuple.__new__(Op, (spec.kind, outputs, args, line, found.spelling, (), ()))
+        try:
+            if spec.recover is not None and (type(outputs[0]) is Tensor or spec.family == "cast"):
+                op = spec.recover(op, self._nearby)
+            if type(outputs[0]) is Scalar or outputs[0].dtype == UNKNOWN or op.outputs[-1].dtype == UNKNOWN:
+                op = _with_dtypes(op, found)
+        except (Mismatch, AttributeError, KeyError, TypeError, IndexError, ValueError):
+            # Scheduled or edited text. The checker says what is wrong with it, if a command needs to know.
+            return op
+        if op.outputs is not outputs:
+            for atom, value in zip(texts[:count], op.outputs, strict=False):
+                self.values.refine(atom, value)
+            for value in op.outputs[count:]:
+                if isinstance(value, Tensor):
+                    self.values.by_name[value.name] = value
+        return op
+
+    def _opaque(self, skeleton: str, name: str, count: int, atoms: list[Any], line: int) -> Op:
+        holes = [skeleton[found.end() :] for found in re.finditer("@", skeleton)] if not count else []
+        # A grouped op has its outputs among its operands, each before an equals sign.
+        made = [at for at, rest in enumerate(holes) if re.match(r"(?: ?\(\w+\),? ?@?)* ?=", rest)] or list(range(count))
+        outputs = tuple(atoms[at] for at in made if isinstance(atoms[at], Tensor | Scalar))
+        if not outputs or len(outputs) != len(made):
+            raise Unreadable("it has no output")
+        self.diagnostics.append(
+            warning("unknown-op", f"fuseir does not know the op `{name}`, so it is kept opaque", line, outputs[0].name)
+        )
+        pieces = skeleton.split("@")
+        template = "".join(piece + ("#" if at in made else "@") for at, piece in enumerate(pieces[:-1])) + pieces[-1]
+        operands = tuple(atom for at, atom in enumerate(atoms) if at not in made)
+        return Op(OPAQUE, outputs, {"template": template, "operands": operands}, line, name)
+
+
+def _with_dtypes(op: Op, found: Match) -> Op:
+    """Infer what an old dump does not print, and a scalar's dtype where its prefix allows several."""
+    outputs = list(op.outputs)
+    for at, (value, result) in enumerate(zip(op.outputs, found.spec.results, strict=False)):
+        dtype = result.dtype(op.args)
+        if isinstance(value, Tensor):
+            if value.dtype == UNKNOWN:
+                outputs[at] = tuple.__new__(Tensor, (value.name, dtype, *value[2:]))
+        elif dtype != UNKNOWN and scalar_prefix(dtype) == value.name[0]:
+            outputs[at] = Scalar(value.name, dtype)
+    return tuple.__new__(Op, (op.kind, tuple(outputs), *op[2:]))
