@@ -1,0 +1,1 @@
+"""Fusions out: as scripts, as nvFuser's own text, and as JSON."""
