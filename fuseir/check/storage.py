@@ -1,0 +1,101 @@
+"""Which tensors nvFuser may hand back in the storage of another, with no kernel to copy them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fuseir.ir import Fusion, Op, Tensor, dtypes
+from fuseir.ir.graph import producers
+
+OWN_KERNEL = ("matmul", "linear", "grouped_mm", "scaled_mm", "sdpa", "sdpa_bwd")
+"""nvFuser fuses these with nothing."""
+RUN_BY_TORCH = (
+    *OWN_KERNEL,
+    "scan",
+    "argsort",
+    "topk",
+    "embedding",
+    "index_put_accumulate",
+    "scatter",
+    "gather",
+    "take_along_axis",
+)
+"""nvFuser may hand each of these to torch, which allocates the result."""
+_VIEWS = ("set", "segment_set", "permute", "broadcast", "squeeze", "expand", "reshape", "slice")
+
+
+def is_plain_set(op: Op) -> bool:
+    """A set with a stride order asks for a layout, so it is more than a copy."""
+    return op.kind == "set" and isinstance(op.out, Tensor) and "stride_order" not in op.args
+
+
+def _widens(op: Op) -> bool:
+    if op.kind != "cast" or not isinstance(op.out, Tensor):
+        return False
+    before, after = dtypes.DTYPES.get(op.args["x"].dtype), dtypes.DTYPES.get(op.out.dtype)
+    if before is None or after is None:
+        return False
+    return before.category <= after.category and before.bits < after.bits
+
+
+class Storage:
+    """`ops` are the live ones of a well-formed fusion, producers first."""
+
+    def __init__(self, fusion: Fusion, ops: Sequence[Op]) -> None:
+        self.fusion, self.ops = fusion, ops
+        self.made_by = producers(ops)
+        self.inputs = {value.name: value for value in fusion.inputs if isinstance(value, Tensor)}
+        self.viewed: dict[str, str] = {}
+        """For each view, the tensor that it is a view of."""
+        self._bases: dict[str, str] = {}
+        self._originals: dict[str, str] = {}
+        self.widened: dict[str, Tensor] = {}
+        """For each result of casts that lose nothing, the tensor that they started from."""
+        for op in ops:
+            x = op.args.get("x")
+            if not isinstance(x, Tensor) or not isinstance(op.out, Tensor):
+                continue
+            name = op.out.name
+            if op.kind in _VIEWS:
+                self._add_view(name, x.name, is_plain_set(op) or op.kind == "segment_set")
+            elif op.kind == "cast" and (narrow := self.widened.get(x.name, x)).dtype == op.out.dtype:
+                # nvFuser drops casts that go up and come back.
+                self._add_view(name, narrow.name, True)
+            elif _widens(op):
+                self.widened[name] = self.widened.get(x.name, x)
+
+    def _add_view(self, name: str, source: str, is_copy: bool) -> None:
+        self.viewed[name], self._bases[name] = source, self.base(source)
+        if is_copy:
+            self._originals[name] = self.original(source)
+
+    def base(self, name: str) -> str:
+        """The input or computed tensor at the start of a chain of views."""
+        return self._bases.get(name, name)
+
+    def original(self, name: str) -> str:
+        """The tensor at the start of a chain of copies."""
+        return self._originals.get(name, name)
+
+    def updates(self) -> list[tuple[int, Tensor, str]]:
+        """Each in-place update: its position among the outputs, its value and its target."""
+        outputs = enumerate(self.fusion.outputs)
+        return [(at, value, into) for at, (value, into, _) in outputs if into and isinstance(value, Tensor)]
+
+    def writes(self) -> list[tuple[int, Tensor, str]]:
+        """The updates that change their target."""
+        return [(at, value, into) for at, value, into in self.updates() if self.original(value.name) != into]
+
+    def returns(self) -> list[tuple[int, Tensor]]:
+        outputs = enumerate(self.fusion.outputs)
+        return [(at, value) for at, (value, into, _) in outputs if into is None and isinstance(value, Tensor)]
+
+    def behind_returns(self) -> dict[str, str]:
+        """Each tensor whose storage the caller may receive, with the output that would hold it."""
+        found: dict[str, str] = {}
+        for _, value in self.returns():
+            name: str | None = value.name
+            while name is not None and name not in found:
+                found[name] = value.name
+                name = self.viewed.get(name)
+        return found

@@ -1,0 +1,127 @@
+"""Checks one op against its spec: the kinds of its arguments, and the types that it declares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from fuseir.ir import Axis, Const, Expr, Op, Scalar, Tensor, dtypes
+from fuseir.ops import SPECS, infer_axes
+from fuseir.ops.spec import Mismatch, OpSpec, Rules, parameters
+
+Test = Callable[[Any], bool]
+
+
+def _is_scalar(arg: Any) -> bool:
+    return isinstance(arg, Const | Scalar | Expr)
+
+
+def _is_tensor(arg: Any) -> bool:
+    return isinstance(arg, Tensor)
+
+
+def _is_value(arg: Any) -> bool:
+    return isinstance(arg, Tensor | Const | Scalar | Expr)
+
+
+def _is_size(arg: Any) -> bool:
+    return _is_scalar(arg) and dtypes.category(arg.dtype) in (dtypes.INTEGER, None)
+
+
+def _is(kind: type) -> Test:
+    return lambda arg: type(arg) is kind
+
+
+def _many(test: Test) -> Test:
+    return lambda arg: type(arg) is tuple and all(map(test, arg))
+
+
+# An argument's name means the same in every spec. Any name that is not here holds a value.
+_ARGUMENTS: dict[str, Test] = {
+    "dim": _is(int),
+    "dtype": lambda arg: type(arg) is str and arg in dtypes.DTYPES,
+    "flags": _many(_is(bool)),
+    "ranges": _many(lambda arg: _many(_is_size)(arg) and len(arg) == 3),
+    "xs": _many(_is_tensor),
+    "axis": lambda arg: isinstance(arg, Axis),
+    "length": _is_size,
+    **dict.fromkeys(("dims", "stride_order"), _many(_is(int))),
+    **dict.fromkeys(("shape", "widths", "listed"), _many(_is_size)),
+    **dict.fromkeys(("op", "cache", "accumulate"), _is(str)),
+    **dict.fromkeys(("allreduce", "descending", "stable", "largest", "sorted"), _is(bool)),
+    **dict.fromkeys(("fill", "init", "start", "step", "dropout_p", "is_causal", "scale"), _is_scalar),
+}
+
+
+def missing_argument(op: Op, spec: OpSpec) -> str | None:
+    needed = (p.name for p in parameters(spec.forms[0].template) if not p.optional)
+    return next((name for name in needed if name not in op.args and (name, op.kind) != ("axis", "select")), None)
+
+
+def check_arguments(op: Op, spec: OpSpec) -> None:
+    if name := missing_argument(op, spec):
+        raise Mismatch(f"it lacks its `{name}`")
+    for name, arg in op.args.items():
+        if not name.isidentifier() or not _ARGUMENTS.get(name, _is_value)(arg):
+            raise Mismatch(f"its `{name}` is not of the kind that it takes")
+    if spec.family in ("unary", "binary", "ternary") and list(op.args) != [
+        p.name for p in parameters(spec.forms[0].template)
+    ]:
+        raise Mismatch("it has the wrong operands")
+    if spec.family in ("cast", "factory") and "dtype" not in op.args:
+        raise Mismatch("its dtype is not known")
+
+
+def _check_operand_dtypes(op: Op) -> None:
+    operands = op.tensors
+    if op.kind == "where":
+        if op.args["a"].dtype not in ("bool", dtypes.UNKNOWN):
+            raise Mismatch("its condition is not a bool")
+        operands = [value for value in (op.args["b"], op.args["c"]) if isinstance(value, Tensor)]
+    for other in operands[1:]:
+        if not _alike(operands[0].dtype, other.dtype):
+            first = operands[0]
+            raise Mismatch(
+                f"{first.name} is {dtypes.printed(first.dtype)} and {other.name} is {dtypes.printed(other.dtype)}"
+            )
+
+
+def _alike(a: str, b: str) -> bool:
+    return dtypes.torch_name(a) == dtypes.torch_name(b) or dtypes.UNKNOWN in (a, b)
+
+
+def check_types(op: Op, rules: Rules) -> None:
+    """Raises Mismatch. What cannot be decided without sizes is passed to `rules`."""
+    spec = SPECS.get(op.kind)
+    if spec is None or not spec.results:
+        return
+    check_arguments(op, spec)
+    if len(op.outputs) != len(spec.results) and op.kind != "grouped_mm":
+        raise Mismatch(f"it has {len(op.outputs)} outputs, not {len(spec.results)}")
+    if isinstance(op.out, Scalar):
+        if not spec.pointwise or op.tensors:
+            raise Mismatch("it makes a tensor, not a scalar")
+        return
+    if spec.family in ("binary", "ternary"):
+        _check_operand_dtypes(op)
+    printed = (
+        op.outputs[:1]
+        if "1" in op.implied or op.kind == "grouped_mm"
+        else op.outputs[: 2 if op.kind == "sdpa" else None]
+    )
+    for declared, axes, result in zip(printed, infer_axes(spec, op.args, rules), spec.results, strict=False):
+        if not isinstance(declared, Tensor):
+            raise Mismatch("it makes a tensor, not a scalar")
+        dims = declared.dims
+        expected = [axis for axis in axes if axis.kind != "r"]
+        if len(dims) != len(expected):
+            raise Mismatch(f"it gives {len(expected)} axes, but {declared.name} has {len(dims)}")
+        for have, want in zip(dims, expected, strict=True):
+            if have.size != want.size:
+                rules.declared(have, want)
+        dtype = result.dtype(op.args)
+        if op.kind == "where" and not any(isinstance(op.args[name], Tensor) for name in "bc"):
+            # A dump does not print the width of a scalar.
+            dtype = declared.dtype if dtypes.category(dtype) == dtypes.category(declared.dtype) else dtype
+        if not _alike(declared.dtype, dtype) and "scale1" not in op.args:
+            raise Mismatch(f"it gives {dtypes.printed(dtype)}, but {declared.name} is {dtypes.printed(declared.dtype)}")
