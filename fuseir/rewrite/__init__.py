@@ -1,0 +1,1 @@
+"""Rewrites. Each pass is a function from a fusion to a `Rewritten`."""

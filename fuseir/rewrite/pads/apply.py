@@ -1,0 +1,111 @@
+"""Builds the fusion that a plan describes."""
+
+from __future__ import annotations
+
+from fuseir.ir import Fusion, Op, Tensor
+from fuseir.ir.graph import in_order, pruned, settled
+from fuseir.rewrite.pads.moves import Move, Request, described
+from fuseir.rewrite.pads.plan import Plan
+from fuseir.rewrite.result import Rewritten, Step
+
+STOPPED = "pad-hoist"
+
+
+class _Assembly:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.context = plan, plan.context
+        self.ops = plan.context.builder.ops
+        self.steps: list[Step] = []
+        self._made: dict[Request, Tensor] = {}
+
+    def padded(self, wanted: Request, line: int | None) -> Tensor:
+        pending = [wanted := self.plan.resolved(wanted)]
+        while pending:
+            request = pending[-1]
+            move = self.plan.moves.get(request)
+            needs = list(map(self.plan.resolved, move.needs)) if move else []
+            if request in self._made:
+                pending.pop()
+            elif move is None:
+                self._made[request] = self.context.pad(request, line)
+            elif waiting := [need for need in needs if need not in self._made]:
+                pending += reversed(waiting)
+            else:
+                self._record(move, self.context.made_by[request.x.name])
+                parts = [self._made[need] for need in needs]
+                self._made[request] = move.build(parts) if move.build else parts[0]
+        return self._made[wanted]
+
+    def _record(self, move: Move, op: Op) -> None:
+        self.steps.append(Step(move.rule, move.message, op.line))
+
+    def replace_pad(self, op: Op, request: Request) -> None:
+        """Its last op is never shared, since it takes over the pad's name."""
+        request = self.plan.resolved(request)
+        while move := self.plan.moves.get(request):
+            if move.build is not None:
+                parts = [self.padded(need, op.line) for need in move.needs]
+                self._record(move, self.context.made_by[request.x.name])
+                move.build(parts)
+                break
+            self._record(move, self.context.made_by[request.x.name])
+            request = self.plan.resolved(move.needs[0])
+        else:
+            self.context.pad(request, op.line)
+        self._take_name(op.out)
+
+    def replace_cat(self, op: Op, move: Move) -> None:
+        parts = [self._part(x, need) for x, need in zip(op.args["xs"], move.needs, strict=True)]
+        assert move.build is not None
+        move.build(parts)
+        self._record(move, op)
+        self._take_name(op.out)
+
+    def _part(self, x: Tensor, need: Request) -> Tensor:
+        """A pad that stays where it is, with the fill that it has, keeps its name."""
+        pad = self.context.made_by[x.name]
+        if not self.plan.moved(need) and need.want.accepts([self.context.known(pad.args["fill"])]):
+            return x
+        return self.padded(need, pad.line)
+
+    def _take_name(self, old: Tensor) -> None:
+        """Later ops and the user's options then go on meaning the same value."""
+        new = self.ops[-1].out
+        self.ops[-1] = self.ops[-1]._replace(outputs=(new._replace(name=old.name),))
+
+
+def stops(fusion: Fusion, plan: Plan) -> tuple[Step, ...]:
+    """Why each pad is where it is."""
+    asked = dict(plan.pads)
+    for op in fusion.ops:
+        if op.out.name in plan.cats:
+            asked |= {x.name: need for x, need in zip(op.args["xs"], plan.cats[op.out.name].needs, strict=True)}
+    steps = []
+    for op in fusion.ops:
+        if op.kind == "pad" and op.out.name in asked:
+            request, x = asked[op.out.name], op.args["x"]
+            if x.name not in plan.context.made_by:
+                message = f"{described(op)} is on the input {x.name}"
+            else:
+                message = (
+                    f"{described(op)} stops at {x.name}: {request if isinstance(request, str) else plan.stop(request)}"
+                )
+            steps.append(Step(STOPPED, message, op.line, fired=False))
+    return tuple(steps)
+
+
+def apply(fusion: Fusion, plan: Plan) -> Rewritten:
+    assembly = _Assembly(plan)
+    for op in fusion.ops:
+        request, cat = plan.pads.get(op.out.name), plan.cats.get(op.out.name)
+        if isinstance(request, Request) and plan.moved(request):
+            assembly.replace_pad(op, request)
+        elif cat and any(map(plan.moved, (*cat.needs, *(plan.pads.get(x.name) for x in op.tensors)))):
+            assembly.replace_cat(op, cat)
+        elif op.kind == "select":
+            # It names one of its operand's axes, which may now have another number.
+            assembly.ops.append(op._replace(args={name: arg for name, arg in op.args.items() if name != "axis"}))
+        else:
+            assembly.ops.append(op)
+    result = settled(pruned(fusion._replace(ops=tuple(in_order(assembly.ops)[0]), domains={})))
+    return Rewritten(result, tuple(assembly.steps))

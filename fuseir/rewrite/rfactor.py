@@ -1,0 +1,81 @@
+"""Gives each tensor axes of its own, and clears the `rf` flags that no transform of it made."""
+
+from __future__ import annotations
+
+from itertools import count
+from typing import Any
+
+from fuseir.check.axes import AxisFaults, axis_faults, own_axes
+from fuseir.check.structure import Graph, listing
+from fuseir.check.usable import scheduling_of
+from fuseir.ir import Axis, Domains, Fusion, Tensor
+from fuseir.ir.graph import map_values
+from fuseir.ops.builder import Builder
+from fuseir.rewrite.result import Rewritten, Step
+
+
+def _first_free_number(fusion: Fusion) -> int:
+    parts = (part for block in fusion.domains.values() for transform in block.transforms for part in transform.parts)
+    return max([Builder(fusion).next_axis, *(part.number + 1 for part in parts if isinstance(part, Axis))])
+
+
+def _replaced(axes: Any, table: dict[int, Axis]) -> Any:
+    return axes and tuple(table.get(axis.number, axis) if isinstance(axis, Axis) else axis for axis in axes)
+
+
+def _with_axes(block: Domains, table: dict[int, Axis]) -> Domains:
+    return block._replace(
+        root=_replaced(block.root, table),
+        logical=_replaced(block.logical, table),
+        allocation=_replaced(block.allocation, table),
+        loop=_replaced(block.loop, table),
+        transforms=tuple(one._replace(parts=_replaced(one.parts, table)) for one in block.transforms),
+    )
+
+
+def _steps(faults: AxisFaults) -> list[Step]:
+    name, line = faults.tensor.name, faults.op.line if faults.op else None
+    steps = []
+    if faults.borrowed:
+        owners = listing(list(dict.fromkeys(faults.borrowed.values())))
+        steps.append(Step("own-axes", f"gave {name} new axes in place of those that it shared with {owners}", line))
+    if faults.stray:
+        steps.append(Step("clear-rf", f"cleared the rf flag on {name}, since no transform of it made one", line))
+    return steps
+
+
+def fix_rfactor(fusion: Fusion) -> Rewritten:
+    """Repair shared axes and stray rf flags. Faults in dead statements alone leave a fusion as it is."""
+    graph = Graph(fusion)
+    faulty = axis_faults(graph, bool(scheduling_of(fusion)))
+    if not any(faults.tensor.name in graph.live for faults in faulty):
+        return Rewritten(fusion)
+    numbers = count(_first_free_number(fusion))
+    repaired: dict[str, Tensor] = {}
+    domains = dict(fusion.domains)
+    for tensor, op, borrowed, stray in faulty:
+        axes = list(old := own_axes(tensor))
+        # The order of a permute's numbers is all that a dump shows of the permutation.
+        order = op.args.get("dims") if op and op.kind == "permute" and borrowed else None
+        for at in sorted(range(len(order)), key=order.__getitem__) if order and len(order) == len(axes) else borrowed:
+            axes[at] = axes[at]._replace(number=next(numbers))
+        for at in stray:
+            axes[at] = axes[at]._replace(flags=axes[at].flags.removeprefix("rf"))
+        table = {before.number: after for before, after in zip(old, axes, strict=True)}
+        if tensor.logical is None:
+            repaired[tensor.name] = tensor._replace(axes=tuple(axes))
+        else:
+            logical = tuple(axes[: len(tensor.logical)])
+            repaired[tensor.name] = tensor._replace(axes=_replaced(tensor.axes, table), logical=logical)
+        if tensor.name in domains:
+            domains[tensor.name] = _with_axes(domains[tensor.name], table)
+
+    def current(value: Any) -> Any:
+        return repaired.get(value.name, value) if isinstance(value, Tensor) else value
+
+    segments = tuple(
+        segment._replace(inputs=tuple(map(current, segment.inputs)), outputs=tuple(map(current, segment.outputs)))
+        for segment in fusion.segments
+    )
+    result = map_values(fusion, current)._replace(domains=domains, segments=segments, edges=fusion.edges)
+    return Rewritten(result, tuple(step for faults in faulty for step in _steps(faults)))
