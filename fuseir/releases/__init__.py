@@ -1,0 +1,1 @@
+"""nvFuser releases: which exist, how they are spelled, and installing them side by side."""

@@ -1,0 +1,105 @@
+"""The dated builds of nvFuser, and the table of them that ships with fuseir."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from datetime import date, timedelta
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Package(NamedTuple):
+    """One distribution on the index. Its wheels load only with `torch`."""
+
+    name: str
+    torch: str
+    megabytes: int
+    """The download for torch and its CUDA libraries."""
+
+
+class Build(NamedTuple):
+    """One dated build on the index, installed or not."""
+
+    name: str
+    package: str
+    pythons: tuple[str, ...]
+    """The Pythons that it has a wheel for. Empty where the index holds only a source stub."""
+    megabytes: int = 0
+    commit: str | None = None
+
+    @property
+    def version(self) -> str:
+        return self.name.partition(".dev")[0]
+
+    @property
+    def date(self) -> date:
+        return day_of(self.name[-8:])
+
+    @property
+    def torch(self) -> str:
+        return packages()[self.package].torch
+
+    @classmethod
+    def from_json(cls, row: dict[str, Any]) -> Build:
+        build = cls(**{**row, "pythons": tuple(row["pythons"])})
+        if not is_build_name(build.name) or build.package not in packages():
+            raise ValueError(f"unknown build {build.name}")
+        return build
+
+
+def day_of(digits: str) -> date:
+    return date(int(digits[:4]), int(digits[4:6]), int(digits[6:]))
+
+
+def is_build_name(name: str) -> bool:
+    try:
+        return bool(re.fullmatch(r"\d+\.\d+\.\d+\.dev\d{8}", name, re.ASCII) and day_of(name[-8:]))
+    except ValueError:
+        return False
+
+
+def version_key(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in version.split("."))
+
+
+def in_order(builds: Iterable[Build]) -> list[Build]:
+    return sorted(builds, key=lambda build: (build.date, version_key(build.version)))
+
+
+@cache
+def _table() -> Any:
+    return json.loads(Path(__file__).with_name("table.json").read_text())
+
+
+@cache
+def packages() -> dict[str, Package]:
+    """In order of preference, for a build that several of them hold."""
+    return {row["name"]: Package(**row) for row in _table()["packages"]}
+
+
+@cache
+def bundled_builds() -> tuple[Build, ...]:
+    return tuple(Build.from_json(row) for row in _table()["builds"])
+
+
+def first_days() -> dict[str, date]:
+    """When each version number was introduced."""
+    return {version: date.fromisoformat(day) for version, day in _table()["first_days"].items()}
+
+
+def days_of_version(version: str) -> tuple[date, date]:
+    """The first and last day on which nvFuser's main branch carried this version number."""
+    starts = {version_key(name): day for name, day in first_days().items()}
+    wanted = version_key(version)
+    earlier = [day for key, day in starts.items() if key <= wanted]
+    later = [day for key, day in starts.items() if key > wanted]
+    newest = bundled_builds()[-1].date
+    if wanted > max(starts):
+        return newest + timedelta(days=1), newest + timedelta(days=1)
+    first = max(earlier, default=min(starts.values()))
+    built = [build.date for build in bundled_builds() if build.version == version]
+    # A nightly wheel can carry the date of the day after its commit.
+    return first, max(first, min(later, default=newest) - timedelta(days=1), *built)

@@ -1,0 +1,182 @@
+"""Installing and removing releases.
+
+Each release is a small virtual environment that holds its wheel and borrows torch from an environment
+that it shares with its neighbours. Either is complete only once it has its record.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from fuseir.diagnostics import FuseirError
+from fuseir.releases.cache import Notify, cache_root, changing_cache, locked, quiet, read_record, write_record
+from fuseir.releases.catalog import Build, is_build_name, packages, version_key
+from fuseir.releases.release import (
+    RECORD,
+    Release,
+    inspect,
+    installed_names,
+    installed_release,
+    own_release,
+    release_folder,
+)
+from fuseir.releases.uv import UvError, uv
+
+
+def obtain(choice: Build | Path, notify: Notify = quiet) -> Release:
+    """The release, ready to run. A build is installed if need be."""
+    if isinstance(choice, Path):
+        return own_release(choice)
+    return installed_release(choice.name) or _install(choice, notify)
+
+
+def download_megabytes(builds: Iterable[Build]) -> int:
+    """The most that installing these would download. uv's own cache can make it much less."""
+    present = set(installed_names())
+    missing = [build for build in builds if build.name not in present]
+    torches = {b.torch: packages()[b.package].megabytes for b in missing if not _ready_python(b)}
+    return sum(build.megabytes for build in missing) + sum(torches.values())
+
+
+def size_text(megabytes: float) -> str:
+    return f"{megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"{megabytes:.0f} MB"
+
+
+def environments() -> list[Path]:
+    return sorted(path.parent for path in (cache_root() / "environments").glob(f"*/{RECORD}"))
+
+
+def begun_names() -> list[str]:
+    """Every release that has a folder, even if it is unfinished or damaged."""
+    return sorted(path.name for path in (cache_root() / "releases").glob("*") if is_build_name(path.name))
+
+
+def remove(name: str, notify: Notify = quiet) -> None:
+    """Removes a release, complete or not. `remove_unused_environments` frees its torch."""
+    with locked(name, notify), changing_cache():
+        _delete(release_folder(name))
+
+
+def remove_unused_environments(notify: Notify = quiet) -> list[str]:
+    removed = []
+    for folder in sorted((cache_root() / "environments").glob("torch-*-py*")):
+        with locked(folder.name.rpartition("-py")[0], notify), changing_cache():
+            links = (cache_root() / "releases").glob("*/lib/*/site-packages/torch.pth")
+            if not any(folder.name in link.read_text() for link in links):
+                _delete(folder)
+                removed.append(folder.name)
+    return removed
+
+
+def _install(build: Build, notify: Notify) -> Release:
+    if sys.platform != "linux":
+        raise FuseirError("install-failed", "nvFuser's wheels are for Linux only")
+    if not build.pythons:
+        raise FuseirError("install-failed", f"the index has no wheel of {build.name} for this machine")
+    with locked(build.name, notify), locked(f"torch-{build.torch}", notify):
+        if release := installed_release(build.name):
+            return release
+        notify(f"installing {build.name}: up to {size_text(download_megabytes([build]))} to download")
+        folder = release_folder(build.name)
+        try:
+            python = _ready_python(build) or _install_torch(build, notify)
+            shared = _environment_folder(build, python)
+            with _fresh(folder):
+                uv("venv", "--no-project", "--python", (shared / "bin" / "python").resolve(), folder)
+                _pip_install(folder, notify, "--no-deps", f"{build.package}=={build.name}")
+                (_site(folder, python) / "torch.pth").write_text(f"{_site(shared, python)}\n")
+                # The wheel looks for CUDA's libraries beside itself.
+                (_site(folder, python) / "nvidia").symlink_to(_site(shared, python) / "nvidia")
+                facts = inspect(folder / "bin" / "python", isolated=True)
+                commit = facts["version"].partition("+git")[2] or None
+                write_record(folder / RECORD, {"build": build._replace(commit=commit)._asdict(), "facts": facts})
+        except UvError as failure:
+            raise FuseirError("install-failed", f"cannot install {build.name}: {failure}") from None
+        release = installed_release(build.name)
+        assert release
+        return release
+
+
+def _install_torch(build: Build, notify: Notify) -> str:
+    """Makes the shared environment, and returns the version of its Python."""
+    # The oldest Python comes first because every build so far has a wheel for it.
+    pythons = sorted(build.pythons, key=version_key)
+    found = ((python, path) for python in pythons if (path := _find_python(python)))
+    python, interpreter = next(found, (pythons[0], pythons[0]))
+    folder = _environment_folder(build, python)
+    with _fresh(folder):
+        try:
+            uv("venv", "--no-project", "--python", interpreter, folder, notify=notify)
+        except UvError as failure:
+            raise UvError(f"it needs Python {' or '.join(pythons)}: put one on PATH. uv said: {failure}") from None
+        numpy = "numpy<2" if version_key(build.torch) < (2, 4) else "numpy"
+        _pip_install(folder, notify, f"torch=={build.torch}", numpy, "setuptools")
+        site = _site(folder, python)
+        # torch 2.1 bundles an older nvFuser, whose library would be loaded in place of the release's.
+        shutil.rmtree(site / "nvfuser", ignore_errors=True)
+        (site / "torch/lib/libnvfuser_codegen.so").unlink(missing_ok=True)
+        notify(f"checking torch {build.torch}")
+        _check_torch(folder, build.torch)
+        write_record(folder / RECORD, {"torch": build.torch})
+    return python
+
+
+def _check_torch(folder: Path, torch: str) -> None:
+    """Also writes torch's bytecode, which the first probe would otherwise pay for."""
+    program = "import torch; assert torch.version.cuda, 'the index gave a build without CUDA'"
+    done = subprocess.run([folder / "bin" / "python", "-I", "-c", program], capture_output=True, text=True)
+    if done.returncode:
+        raise UvError(f"torch {torch} does not work: {done.stderr.strip().rpartition(os.linesep)[2]}")
+
+
+def _pip_install(folder: Path, notify: Notify, *wanted: str) -> None:
+    uv("pip", "install", "--python", folder / "bin/python", "--only-binary", ":all:", *wanted, notify=notify)
+
+
+def _find_python(version: str) -> str | None:
+    with contextlib.suppress(UvError):
+        return uv("python", "find", "--no-project", "--system", version).strip()
+    # pyenv hides the versions that are not selected.
+    root = Path(os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv"))
+    return next(map(str, sorted(root.glob(f"versions/{version}.*/bin/python{version}"), reverse=True)), None)
+
+
+def _environment_folder(build: Build, python: str) -> Path:
+    return cache_root() / "environments" / f"torch-{build.torch}-py{python}"
+
+
+def _ready_python(build: Build) -> str | None:
+    for python in build.pythons:
+        folder = _environment_folder(build, python)
+        if read_record(folder / RECORD) is not None and (folder / "bin" / "python").exists():
+            return python
+    return None
+
+
+def _site(folder: Path, python: str) -> Path:
+    return folder / "lib" / f"python{python}" / "site-packages"
+
+
+@contextlib.contextmanager
+def _fresh(folder: Path) -> Iterator[None]:
+    """Clears what a killed install left, and cleans up after this one if it fails."""
+    with changing_cache():
+        _delete(folder)
+        folder.mkdir(parents=True)
+        try:
+            yield
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+
+def _delete(folder: Path) -> None:
+    if folder.exists():
+        (folder / RECORD).unlink(missing_ok=True)
+        shutil.rmtree(folder)

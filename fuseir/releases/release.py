@@ -1,0 +1,123 @@
+"""A Python that has nvFuser: one that fuseir installed, or the user's own."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+
+from fuseir.diagnostics import FuseirError
+from fuseir.releases.cache import cache_root, damaged, read_record
+from fuseir.releases.catalog import Build, bundled_builds, day_of, days_of_version, is_build_name
+
+Api = Literal["legacy", "direct"]
+RECORD = "fuseir.json"
+"""Written last into a release or an environment. A folder without it is an unfinished install."""
+
+# The direct API was shipped for months before it had the ops and `execute` of the legacy one.
+DIRECT_API_USABLE = date(2025, 9, 1)
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    """A dated build, or the path of the user's Python."""
+    python: Path
+    version: str
+    date: date
+    """For the user's own build of an unknown commit, the middle of its version's time."""
+    commit: str | None
+    apis: tuple[Api, ...]
+    paths: tuple[Path, ...]
+    """The folders that hold its nvFuser, torch and CUDA libraries."""
+    stamp: str = ""
+    """Changes when the user rebuilds their own nvFuser. Empty for an installed build."""
+
+    @property
+    def label(self) -> str:
+        """What `nvfuser.version()` says."""
+        return f"{self.version}+git{self.commit}" if self.commit else self.version
+
+    def api(self, wanted: str | None = None) -> Api:
+        """The Python API to emit for: the `wanted` one if it works here, else legacy while it lasts."""
+        if wanted == "direct" and "direct" in self.apis and self.date >= DIRECT_API_USABLE:
+            return "direct"
+        return self.apis[0]
+
+
+def release_folder(name: str) -> Path:
+    return cache_root() / "releases" / name
+
+
+def installed_names() -> list[str]:
+    folders = (path.parent for path in (cache_root() / "releases").glob(f"*/{RECORD}"))
+    return sorted(folder.name for folder in folders if is_build_name(folder.name))
+
+
+def installed_builds() -> list[Build]:
+    builds = []
+    for name in installed_names():
+        # A record that can't be read is reported when its release is asked for.
+        with contextlib.suppress(FuseirError, ValueError, TypeError, KeyError):
+            if record := read_record(release_folder(name) / RECORD, "build"):
+                builds.append(Build.from_json(record["build"]))
+    return builds
+
+
+def installed_release(name: str) -> Release | None:
+    """The build of this name, if it is completely installed."""
+    folder = release_folder(name)
+    record = read_record(folder / RECORD, "facts")
+    if record is None:
+        return None
+    try:
+        release = _release(name, folder / "bin" / "python", record["facts"], day_of(name[-8:]), "")
+    except (ValueError, TypeError, KeyError):
+        raise damaged(folder / RECORD) from None
+    # A cache that was moved, or whose base Python was removed, needs a new install.
+    whole = release.python.exists() and all(path.is_dir() for path in release.paths)
+    return release if whole else None
+
+
+def own_release(python: Path) -> Release:
+    """Looks at the user's Python, without importing its nvFuser."""
+    python = python.expanduser().absolute()
+    facts = inspect(python, isolated=False)
+    release = _release(str(python), python, facts, date.min, facts["stamp"])
+    dated = [name for name in facts["distributions"] if is_build_name(name)]
+    days = [day_of(name[-8:]) for name in dated if name.startswith(f"{release.version}.dev")]
+    days += [b.date for b in bundled_builds() if b.commit and (release.commit or "").startswith(b.commit)]
+    first, last = days_of_version(release.version)
+    return _release(release.name, python, facts, days[-1] if days else first + (last - first) / 2, release.stamp)
+
+
+def inspect(python: Path, isolated: bool) -> dict[str, Any]:
+    program = Path(__file__).with_name("inspect_python.py").read_text()
+    command = [str(python), *(["-I"] if isolated else []), "-c", program]
+    try:
+        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=60, cwd=os.sep)
+        facts = dict(json.loads(done.stdout.splitlines()[-1]))
+        apis, version, has_torch = facts["apis"], facts["version"], facts["torch"]
+    except OSError as failure:
+        raise FuseirError("bad-python", f"cannot run {python}: {failure.strerror}") from None
+    except (subprocess.TimeoutExpired, ValueError, LookupError, TypeError):
+        raise FuseirError("bad-python", f"{python} is not a working Python") from None
+    if not apis or not has_torch:
+        raise FuseirError("no-nvfuser", f"{python} has no {'torch' if apis else 'nvFuser'}")
+    if not re.match(r"\d+\.\d+\.\d+", version or ""):
+        raise FuseirError("no-nvfuser", f"the nvFuser in {python} does not state its version")
+    return facts
+
+
+def _release(name: str, python: Path, facts: dict[str, Any], day: date, stamp: str) -> Release:
+    match = re.match(r"(\d+\.\d+\.\d+)(?:.*\+git([0-9a-f]+))?", facts["version"])
+    if not match:
+        raise ValueError(facts["version"])
+    paths = tuple(map(Path, facts["paths"]))
+    return Release(name, python, match[1], day, match[2], tuple(facts["apis"]), paths, stamp)

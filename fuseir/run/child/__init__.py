@@ -1,0 +1,1 @@
+"""Programs that run inside a release's Python. They import nothing of fuseir."""

@@ -1,0 +1,102 @@
+"""Names a failure so that it is recognised in another release, or in a smaller fusion.
+
+A signature is `file.cpp: message`, without the folder, the line, the wrapping and the values in it.
+"""
+
+from __future__ import annotations
+
+import re
+import signal
+
+_SEGMENT = re.compile(r"^Error from segmentation group (\d+): ?", re.MULTILINE)
+_ASSERTION = re.compile(
+    r"""INTERNAL ASSERT FAILED at "?(?P<path>[^"\n]+?)"?:\d+,? ?"""
+    r"(?:please report a bug (?:to PyTorch|with repro script to NVFuser at \S+?)\.(?=\s|$))?"
+)
+_RAISED = re.compile(r"^Exception raised from (?P<function>.+?) at (?P<path>.+?):\d+", re.MULTILINE)
+# Later releases print the condition before the message, and earlier ones in place of a missing message.
+_CONDITION = re.compile(
+    r"Expected (?P<condition>.+?)(?: \.(?:\s+|$)| to be true, but got false\.\s*(?:\(Could.*)?)", re.DOTALL
+)
+_NVRTC = re.compile(r"NVRTC compile error:.*?\berror\b *(?:#\S+)?: (?P<message>[^\n]+)", re.DOTALL)
+_VALUE = re.compile(
+    r"\bT\d+(?:_\w+)?(?:\[[^\]]*\]?)?(?: \w+_pos\( \d+ \))*"  # a tensor
+    r"|[\w.?]*\d\{[^}]*\}?(?:rf)?"  # an axis
+    r"|(?<![\w.])/[\w./+-]+"  # a path
+    r"|\b0x[0-9a-f]+|\b[a-z]\d+\b|\bnvfuser_\w+_f\d+\w*|(?<![\w.])-?\d+(?:\.\d+)?(?:e[+-]?\d+)?\b"
+)
+_WORDS_THAT_SUFFICE = 4
+
+
+def signatures_of(message: str, exception: str | None = None) -> tuple[str, ...]:
+    """One signature for each distinct failure in an error, in the order in which they are printed."""
+    parts = _SEGMENT.split(message)[2::2] or [message]
+    return tuple(dict.fromkeys(_signature(part, exception) for part in parts))
+
+
+def crash_signature(exit_code: int, stderr: str) -> str:
+    """For a process that died. An uncaught C++ exception is named as if it had been caught."""
+    _, uncaught, message = stderr.partition("what():")
+    if uncaught:
+        return signatures_of(message.partition("Fatal Python error")[0], "abort")[0]
+    number = -exit_code if exit_code < 0 else exit_code - 128
+    name = next((known.name for known in signal.Signals if known == number), f"exit status {exit_code}")
+    assertion = re.search(r"([^\s/:]+):\d+: .*Assertion [`'](.+)' failed", stderr)
+    return f"{assertion[1]}: {_normalised(assertion[2])}" if assertion else name
+
+
+def same_failure(first: str | None, second: str | None) -> bool:
+    """Whether two signatures name one failure, allowing for a check that moved to another file."""
+    if first is None or second is None or first == second:
+        return first == second
+    (file, _, text), (other_file, _, other_text) = first.partition(": "), second.partition(": ")
+    return "." in file and "." in other_file and text == other_text and len(text.split()) >= _WORDS_THAT_SUFFICE
+
+
+def is_nvfuser_check(message: str) -> bool:
+    found = _ASSERTION.search(message) or _RAISED.search(message)
+    return bool(found and not re.search(r"/(aten|c10|torch)/", found["path"]))
+
+
+def hides_its_cause(message: str) -> bool:
+    """Older releases say only that some segment failed, unless segments are compiled one at a time."""
+    return "compiling fusion segments in parallel" in message and not _SEGMENT.search(message)
+
+
+def without_backtraces(message: str) -> str:
+    """Leaves out C++ frames, and what a crash prints about the probe's own machinery."""
+    noise = (
+        r'frame #\d+: .*|<omitting python frames>|Extension modules: .*|  File ".*(runpy|child/(probe|'
+        r'server))\.py", .*'
+    )
+    return re.sub(rf"^({noise})\n?", "", message, flags=re.MULTILINE).rstrip()
+
+
+def _signature(message: str, exception: str | None) -> str:
+    if compiler := _NVRTC.search(message):
+        return f"nvrtc: {_normalised(compiler['message'])}"
+    raised = _RAISED.search(message)
+    text = message[: raised.start()] if raised else message
+    # Of nested assertions, the innermost is the cause.
+    assertion = next(reversed(list(_ASSERTION.finditer(text))), None)
+    text = (text[assertion.end() :] if assertion else text).strip()
+    place = assertion or raised
+    if place is None:
+        return ": ".join(filter(None, [exception, _normalised(text)])) or "an error with no message"
+    condition = _CONDITION.match(text)
+    if condition and "\n" not in condition["condition"]:
+        text = text[condition.end() :]
+    # With no message, the function is what all releases have in common.
+    described = _normalised(text) or (f"in {raised['function']}" if raised else "assertion")
+    return f"{place['path'].rpartition('/')[2]}: {described}"
+
+
+def _normalised(text: str) -> str:
+    line = " ".join(text.strip().partition("\n")[0][:2000].split())
+    # What follows the first value is mostly more values, as many as the fusion happens to have.
+    for value in _VALUE.finditer(line):
+        if len(re.findall(r"[A-Za-z]{2,}", _VALUE.sub("", line[: value.start()]))) >= _WORDS_THAT_SUFFICE:
+            line = line[: value.start()]
+            break
+    line = re.sub(r"[(\[{ ]*#(?:[-+*/%,()\[\]{} ]*#)*[)\]} ]*", " # ", _VALUE.sub("#", line))
+    return " ".join(line.split()).rstrip(" .,:;=([{")[:160]
