@@ -1,0 +1,79 @@
+"""An op's arguments, less what differs only by the release or the kind of text that they were read from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from fuseir.ir import ONE, Const, Expr, Op, Scalar, Tensor
+from fuseir.ir.arithmetic import constant
+from fuseir.ops import OPAQUE, SPECS
+
+SOMETIMES_SHOWN = ("cache", "allreduce", "stride_order")
+"""Arguments that only some releases, or only some kinds of text, show."""
+_OPERATORS = {"fmax": "max", "fmin": "min"}
+
+
+def arguments(op: Op) -> dict[str, Any]:
+    """What an op is given, whichever release printed it."""
+    args = dict(op.args)
+    args.pop("listed", None)
+    if op.kind == OPAQUE:
+        args["template"] = "".join(args["template"].split())
+    elif op.kind == "select" and "dim" in args:
+        args.pop("axis", None)
+    elif op.kind == "eye":
+        args.pop("rows", None)
+    elif op.kind in ("set", "permute") and op.spelling and not op.spelling.startswith("Set"):
+        args["instruction"] = op.spelling.partition(".")[0]
+    for name in ("op", "accumulate"):
+        if isinstance(args.get(name), str):
+            args[name] = _OPERATORS.get(args[name], args[name])
+    return args
+
+
+def is_immaterial(name: str, p: Op, q: Op, mixed: bool) -> bool:
+    """Whether an argument of both differs only where one text has no way to say, and no result can differ."""
+    u, v = p.args.get(name), q.args.get(name)
+    if name == "init":
+        # No script chooses it, and releases differ on its dtype.
+        return mixed and isinstance(u, Const) and isinstance(v, Const) and repr(u.value) == repr(v.value)
+    if name not in p.implied and name not in q.implied:
+        return False
+    if name == "fill":
+        widths = [constant(width) for op in (p, q) for width in op.args["widths"]]
+        return (name in p.implied) != (name in q.implied) and all(w is not None and w <= 0 for w in widths)
+    if name == "flags" and type(u) is tuple and type(v) is tuple:
+        return u.count(False) == v.count(False) and _flags_in_effect(p) == _flags_in_effect(q)
+    return False
+
+
+def is_respelled(p: Op, q: Op) -> bool:
+    """In some releases `fmax` is just how a maximum of floats prints, and in others it ignores NaN."""
+    u, v = (str(op.args.get("op") or op.spelling) for op in (p, q))
+    return _OPERATORS.get(u) == v or _OPERATORS.get(v) == u
+
+
+def written_out(arg: Any, statements: Mapping[str, Op], depth: int) -> Any:
+    """With the nearest scalar statements in place of their names, which say nothing in a report."""
+    if type(arg) is tuple:
+        return tuple([written_out(item, statements, depth) for item in arg])
+    op = statements.get(arg.name) if depth and isinstance(arg, Scalar) else None
+    if op is None or op.kind not in SPECS or not SPECS[op.kind].pointwise or op.tensors:
+        return arg
+    return Expr(op.kind, written_out(tuple(op.operands), statements, depth - 1), op.out.dtype)
+
+
+def is_rounded(u: Any, v: Any) -> bool:
+    if not (isinstance(u, Const) and isinstance(v, Const) and type(u.value) is type(v.value) is float):
+        return False
+    return u.value != v.value and (u.value == float(f"{v.value:.6g}") or v.value == float(f"{u.value:.6g}"))
+
+
+def _flags_in_effect(op: Op) -> tuple[bool, ...]:
+    """Among neighbouring axes of size 1 it does not matter which are new, and an old dump cannot say."""
+    longer = op.out if op.kind == "broadcast" else op.args.get("x")
+    flags = op.args["flags"]
+    if not isinstance(longer, Tensor) or type(flags) is not tuple or len(flags) != longer.rank:
+        return (flags,)
+    return tuple([flag or axis.size == ONE for flag, axis in zip(flags, longer.dims, strict=True)])

@@ -1,0 +1,1 @@
+"""Searches over an oracle: bisection and reduction."""
