@@ -1,0 +1,3 @@
+from fuseir.cli import app
+
+app(prog_name="fuseir")

@@ -1,0 +1,1 @@
+"""One module per command: arguments in, a library call, a report out."""

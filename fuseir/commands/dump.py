@@ -1,0 +1,73 @@
+import itertools
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
+from fuseir.files import write_atomically
+from fuseir.report.terminal import say
+
+
+def _unused_path() -> Path:
+    names = (Path(f"fusions{f'-{count}' if count else ''}.json") for count in itertools.count())
+    return next(path for path in names if not path.exists())
+
+
+def _environment(nvfuser: str | None, on: str | None) -> dict[str, str]:
+    if nvfuser is None and on is None:
+        return dict(os.environ)
+    from fuseir.releases.spec import open_release
+    from fuseir.report.releases import show_progress
+    from fuseir.run.device import choose_device, environment, require_device
+
+    device = choose_device(on or "gpu")
+    require_device(device)
+    return environment(open_release(nvfuser, lambda found: say([found]), show_progress), device)
+
+
+def dump(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The program and its arguments.")],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="PATH", help="By default a new fusions.json.")
+    ] = None,
+    segments: Annotated[
+        bool, typer.Option("--segments", help="Also save each fusion as nvFuser segmented it.")
+    ] = False,
+    nvfuser: Annotated[str | None, typer.Option(metavar="RELEASE|PYTHON", help="Make `python` this release's.")] = None,
+    on: Annotated[
+        str | None, typer.Option(metavar="compile|gpu", help="`compile` needs no GPU, and computes nothing.")
+    ] = None,
+) -> None:
+    """Run a program and save its fusions, with the inputs, fill values and aliases that a printed dump loses.
+
+    Example: fuseir dump -o fusions.json -- python train.py --steps 1
+    """
+    import tempfile
+
+    from fuseir.capture.program import run_watched
+    from fuseir.capture.records import collect
+    from fuseir.commands.common import refuse_to_overwrite
+    from fuseir.emit.json import emit_json
+
+    refuse_to_overwrite(output, *command)
+    # The program may run for hours, so find out now.
+    if output is not None and (output.is_dir() or not os.access(output.absolute().parent, os.W_OK)):
+        raise FuseirError(
+            "cannot-write", f"cannot write {output}: it is a folder, or its folder is missing or read-only"
+        )
+    environment = _environment(nvfuser, on)
+    said: list[Diagnostic] = []
+    with tempfile.TemporaryDirectory(prefix="fuseir-dump-") as folder:
+        status = run_watched(command, Path(folder), environment, segments)
+        fusions = collect(Path(folder), said)
+    if fusions:
+        path = output or _unused_path()
+        write_atomically(path, emit_json(fusions, said))
+        said.append(note("captured", f"saved {len(fusions)} fusion{'s' * (len(fusions) != 1)} to {path}"))
+    else:
+        hint = "" if segments else " For a C++ program, or a Python started with -I or -E, add --segments."
+        said.append(warning("nothing-captured", f"the program ran no nvFuser fusion, so nothing was saved.{hint}"))
+    say(said)
+    raise typer.Exit(status)

@@ -1,0 +1,120 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fuseir.commands import common
+from fuseir.diagnostics import Diagnostic, FuseirError, note
+from fuseir.report.terminal import say
+
+if TYPE_CHECKING:
+    from fuseir.ir import Example
+
+_LARGEST_TYPE_LIST = 1 << 20
+
+
+def _given(path: Path, said: list[Diagnostic]) -> list["Example"]:
+    examples, tensors = common.read_inputs(path)
+    if tensors is not None:
+        said.append(
+            note("guard-unchecked", "saving moves tensors between devices, so those of a .pt file are not checked")
+        )
+    return list(examples)
+
+
+def _types_in(file: str) -> str | None:
+    """The file's text, if it lists TorchScript types and not a fusion."""
+    import io
+    import sys
+
+    from fuseir.check.torchscript import looks_like_types
+
+    try:
+        if file == "-" and sys.stdin is not None and not sys.stdin.isatty():
+            data = sys.stdin.buffer.read()
+            sys.stdin = io.TextIOWrapper(io.BytesIO(data))
+        elif Path(file).is_file() and Path(file).stat().st_size <= _LARGEST_TYPE_LIST:
+            data = Path(file).read_bytes()
+        else:
+            return None
+    except OSError:
+        return None
+    text = data[:_LARGEST_TYPE_LIST].decode("utf-8-sig", "replace")
+    return text if looks_like_types(text) else None
+
+
+def load_guarded(selection: common.Selection, *, needs_layout: bool) -> common.Loaded:
+    """Loads a fusion for `run`, which moves tensors to its device and takes no gradients, so neither is checked.
+
+    A mismatch in `--inputs` stops the run. One in strides only warns where torch does the work, and any in a script's
+    own inputs only warns, since it may be what the script reproduces.
+    """
+    from fuseir.check.guard import LAYOUT_CODES, fusion_mismatches
+
+    loaded = common.load(selection)
+    given = [one._replace(device=None) for one in loaded.fusion.examples if one is not None]
+    if not given or len(given) != len(loaded.fusion.examples):
+        return loaded
+    with common.located_in(loaded.source):
+        found = fusion_mismatches(loaded.fusion._replace(examples=()), given)
+
+    def stops(one: Diagnostic) -> bool:
+        return selection.inputs is not None and (needs_layout or one.code not in LAYOUT_CODES)
+
+    found = [one for one in found if one.severity == "error" or (one.severity == "warning" and needs_layout)]
+    found = [one if stops(one) else one._replace(severity="warning") for one in found]
+    say(found, loaded.source)
+    if any(one.severity == "error" for one in found):
+        raise FuseirError("input-mismatch", f"the inputs in {selection.inputs} do not fit the fusion")
+    return loaded
+
+
+def guard(
+    inputs: Annotated[Path, typer.Option("--inputs", metavar="PATH", help="The inputs, in a .pt or .json file.")],
+    file: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="FILE", help="A dump, a script, fuseir's JSON or TorchScript types. `-` is standard input."
+        ),
+    ] = None,
+    expect: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TYPE", help="An input's type as TorchScript prints it, in order. FILE is then optional."),
+    ] = None,
+    no_grad: Annotated[bool, typer.Option("--no-grad", help="Grad mode is off, so no tensor requires grad.")] = False,
+    as_json: common.AsJson = False,
+    fusion: common.FusionNumber = None,
+    segment: common.SegmentNumber = None,
+    permute: common.Permutations = None,
+) -> None:
+    """Say whether inputs fit a fusion, and name every mismatch.
+
+    Example: fuseir guard repro.py --inputs batch.pt --no-grad
+    """
+    from fuseir.check.guard import fusion_mismatches, type_mismatches
+    from fuseir.check.torchscript import read_types
+    from fuseir.report.check import tally
+
+    notes: list[Diagnostic] = []
+    given = _given(inputs, notes)
+    found: list[Diagnostic] = []
+    if expect:
+        found += type_mismatches([one for text in expect for one in read_types(text)], given, not no_grad)
+    file = file if expect else file or "-"
+    if file is not None:
+        with common.located_in(file):
+            if (text := _types_in(file)) is not None:
+                found += type_mismatches(read_types(text), given, not no_grad)
+            else:
+                chosen = common.load(common.Selection(file, fusion, segment, permutations=permute)).fusion
+                # --expect has the last word on requires_grad, which is no part of a fusion.
+                found += fusion_mismatches(chosen._replace(examples=()) if expect else chosen, given, not no_grad)
+    found = list(dict.fromkeys([*found, *notes]))
+    if as_json:
+        common.write_json({"diagnostics": [one.to_json() for one in found]})
+    else:
+        for one in found:
+            say([one], file and common.source_name(file))
+        common.write(f"the inputs do not fit: {tally(found)}\n" if tally(found) else "the inputs fit\n", None)
+    if tally(found):
+        raise typer.Exit(1)

@@ -1,0 +1,115 @@
+from typing import Annotated
+
+import typer
+
+from fuseir.commands import common, running
+from fuseir.diagnostics import FuseirError, note
+
+app = typer.Typer(
+    no_args_is_help=True,
+    help="Manage nvFuser releases, in $FUSEIR_CACHE or the user's cache folder.\n\nExample: fuseir releases list",
+)
+
+
+@app.command("list")
+@common.reporting_errors
+def list_releases(
+    installed: Annotated[bool, typer.Option("--installed", help="Only these, without asking the index.")] = False,
+    as_json: common.AsJson = False,
+) -> None:
+    """Show the builds on the package index, which are installed, and their disk use.
+
+    Example: fuseir releases list --installed
+    """
+    from fuseir.releases.catalog import in_order
+    from fuseir.releases.index import Catalog, load_catalog
+    from fuseir.releases.release import installed_builds
+    from fuseir.report.releases import releases_json, releases_text
+
+    catalog = Catalog(in_order(installed_builds())) if installed else load_catalog(refresh=True)
+    if catalog.offline:
+        running.tell(catalog.offline)
+    source = "cache" if installed else "bundled table" if catalog.offline else "index"
+    report = releases_json(catalog.builds, source)
+    if as_json:
+        common.write_json(report)
+    else:
+        common.write(releases_text(report), None)
+
+
+@app.command("install")
+@common.reporting_errors
+def install(
+    releases: Annotated[list[str], typer.Argument(metavar="RELEASE...", help="Releases, or ranges A..B.")],
+    as_json: common.AsJson = False,
+) -> None:
+    """Install releases ahead of time. Other commands install what they need by themselves.
+
+    Example: fuseir releases install 0.2.22 latest
+    """
+    from fuseir.releases.catalog import Build
+    from fuseir.releases.install import download_megabytes, obtain, size_text
+    from fuseir.releases.spec import choose, choose_range
+
+    builds: dict[str, Build] = {}
+    for spelling in releases:
+        is_range = ".." in spelling or "," in spelling
+        for choice in choose_range(spelling, running.tell) if is_range else [choose(spelling, running.tell)]:
+            if not isinstance(choice, Build):
+                raise FuseirError("bad-release", f"{choice} is a Python of your own, and needs no install")
+            if choice.pythons or not is_range:
+                builds[choice.name] = choice
+    if len(builds) > 1 and (megabytes := download_megabytes(builds.values())):
+        running.progress(f"{len(builds)} releases: up to {size_text(megabytes)} to download")
+    done, failed = [], []
+    for build in builds.values():
+        try:
+            done.append({"release": build.name, "python": str(obtain(build, running.progress).python)})
+        except FuseirError as failure:
+            if failure.diagnostic.code != "install-failed":
+                raise
+            running.tell(failure.diagnostic)
+            failed.append(build.name)
+    if as_json:
+        common.write_json({"installed": done, "failed": failed})
+    else:
+        common.write("".join(f"{entry['release']}: {entry['python']}\n" for entry in done), None)
+    if failed:
+        raise typer.Exit(2)
+
+
+@app.command("remove")
+@common.reporting_errors
+def remove(
+    releases: Annotated[
+        list[str] | None, typer.Argument(metavar="RELEASE...", help="A version means all of its builds.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Remove every release.")] = False,
+    as_json: common.AsJson = False,
+) -> None:
+    """Remove installed releases, and each torch that no release needs any more.
+
+    Example: fuseir releases remove 0.2.22
+    """
+    from fuseir.releases import install
+    from fuseir.releases.spec import choose, name_of
+
+    if bool(releases) == everything:
+        raise FuseirError("bad-usage", "name the releases to remove, or pass --all")
+    present = install.begun_names()
+    names = list(present) if everything else []
+    for spelling in releases or ():
+        found = [name for name in present if spelling in (name, name.partition(".dev")[0])]
+        if not found and name_of(choice := choose(spelling, running.tell)) not in present:
+            raise FuseirError("not-installed", f"{name_of(choice)} is not installed; nothing was removed")
+        names += found or [name_of(choice)]
+    names = list(dict.fromkeys(names))
+    for name in names:
+        install.remove(name, running.progress)
+    environments = install.remove_unused_environments(running.progress)
+    if environments:
+        running.tell(note("uv-cache", "uv keeps its own link to each file; `uv cache clean` frees the rest"))
+    if as_json:
+        common.write_json({"removed": names, "environments": environments})
+    else:
+        common.write("".join(f"removed {name}\n" for name in (*names, *environments)), None)

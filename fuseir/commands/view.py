@@ -1,0 +1,114 @@
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import typer
+
+from fuseir.commands import common
+from fuseir.diagnostics import Diagnostic, FuseirError, warning
+from fuseir.report.terminal import say
+
+if TYPE_CHECKING:
+    from fuseir.diff import Difference
+    from fuseir.ir import Fusion
+    from fuseir.report.page import Stage
+
+_MOST_STAGES = 200
+
+
+def _findings(fusion: "Fusion") -> list[Diagnostic]:
+    from fuseir.check.checker import check
+
+    return list(dict.fromkeys([*check(fusion), *fusion.diagnostics]))
+
+
+def _difference(before: "Fusion", after: "Fusion") -> "Difference | None":
+    from fuseir.diff import diff
+
+    try:
+        return diff(before, after)
+    except FuseirError:
+        return None  # The IR is broken, and the findings say how.
+
+
+def _all_stages(fusions: Sequence["Fusion"], said: list[Diagnostic]) -> list["Stage"]:
+    from fuseir.read.context import stages_of, with_context
+    from fuseir.report.page import Stage
+
+    # Repeats share their ops.
+    places: dict[object, list[int]] = {}
+    for at, fusion in enumerate(fusions):
+        key = (id(fusion.ops), id(fusion.segments), fusion.stage) if fusion.ops else at
+        places.setdefault(key, []).append(at)
+    distinct = list(places.values())
+    if len(distinct) > _MOST_STAGES:
+        message = f"the page shows the first {_MOST_STAGES} of {len(distinct):,} distinct fusions"
+        said.append(warning("stages-left-out", f"{message}; --fusion N picks a later one"))
+    stages: list[Stage] = []
+    for at, *repeats in distinct[:_MOST_STAGES]:
+        fusion = with_context(fusions, at)
+        follows = at and stages[-1].number == at - 1 and any(fusions[at - 1] is f for f in stages_of(fusions, at))
+        difference = _difference(stages[-1].fusion, fusion) if follows else None
+        stages.append(Stage(at, fusion, _findings(fusion), 1 + len(repeats), difference))
+    return stages
+
+
+def _script_lines(file: str, stages: Sequence["Stage"]) -> dict[int, str]:
+    """A pipe cannot be read again, and the lines that JSON names are those of another text."""
+    from fuseir.read.source import text_chunks
+
+    wanted = {op.line for stage in stages if stage.fusion.stage == "script" for op in stage.fusion.ops}
+    lines: dict[int, str] = {}
+    if not wanted or file == "-" or not os.path.isfile(file):
+        return lines
+    number = 1
+    with open(file, "rb") as stream:
+        for chunk in text_chunks(stream):
+            if number == 1 and chunk.lstrip().startswith(("{", "```json")):
+                break
+            for at, line in enumerate(chunk.split("\n"), number):
+                if at in wanted:
+                    lines[at] = lines.get(at, "") + line
+            number += chunk.count("\n")
+    return lines
+
+
+def view(
+    file: common.File = "-",
+    output: common.OutputPath = None,
+    fusion: common.FusionNumber = None,
+    segment: common.SegmentNumber = None,
+    inputs: common.InputsPath = None,
+    shape: common.Shapes = None,
+    fill: common.Fills = None,
+    permute: common.Permutations = None,
+    alias: common.Aliases = None,
+) -> None:
+    """Draw the fusions as one HTML page that works offline, with segments, search and the checker's findings.
+
+    Example: fuseir view model.log -o model.html
+    """
+    from fuseir.report.page import Stage, to_page
+
+    common.refuse_to_overwrite(output, file, inputs)
+    if output is None and sys.stdout.isatty():
+        raise FuseirError("bad-usage", "name the page to write, as in -o page.html")
+    selection = common.Selection(file, fusion, segment, inputs, shape, fill, permute, alias)
+    source = common.source_name(file)
+    said: list[Diagnostic] = []
+    try:
+        fusions = list(common.stream_fusions(file, said))
+        if selection == common.Selection(file):
+            stages = _all_stages(fusions, said)
+        else:
+            chosen = common.select(fusions, selection, said).fusion
+            stages = [Stage(fusion or 0, chosen, _findings(chosen))]
+        unread = [found for stage in stages for found in stage.fusion.diagnostics]
+        said += unread
+        with common.located_in(file):
+            common.write(to_page(stages, os.path.basename(source), _script_lines(file, stages)), output)
+    finally:
+        say(said, source)
+    if any(found.severity == "error" for found in unread):
+        raise typer.Exit(2)

@@ -1,0 +1,50 @@
+"""A difference as text, in the manner of a unified diff."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from fuseir.diff import Change, Difference, Place
+from fuseir.emit.brief import count
+from fuseir.report.terminal import plain
+
+_COLOURS = {"-": "31", "+": "32", "@": "36"}
+
+
+def _line(sign: str, place: Place | None) -> list[str]:
+    return [] if place is None else [f"{sign} {place.text}{f'  (line {place.line})' if place.line else ''}"]
+
+
+def _lines(change: Change, heading: str) -> Iterator[str]:
+    yield f"@ {heading}"
+    yield from _line("-", change.before)
+    yield from _line("+", change.after)
+    for what, before, after, assumed in change.details:
+        renamed = " (another value, under the same name)" * (before == after)
+        yield f"    {what}: {before} -> {after}{renamed}{' (one of them is a guess)' * assumed}"
+
+
+def _verdict(difference: Difference, everything: bool) -> str:
+    if difference.same:
+        guessed = any(found.code.startswith("assumed-") for found in difference.diagnostics)
+        return "the same" + ", if the guesses are right" * guessed
+    counts = Counter((change.subject, change.kind) for change in difference.changes)
+    text = ", ".join(f"{count(number, subject)} {kind}" for (subject, kind), number in counts.items())
+    if difference.inherited:
+        text += f"; {len(difference.inherited):,} more as a result{' (--all lists them)' * (not everything)}"
+    return f"different: {text}"
+
+
+def diff_text(difference: Difference, titles: tuple[str, str], everything: bool = False, coloured: bool = False) -> str:
+    """`everything` also lists the differences that follow from a change."""
+    lines = [f"--- {titles[0]}", f"+++ {titles[1]}"]
+    heading = None
+    for change in (*difference.changes, *(difference.inherited if everything else ())):
+        previous, heading = heading, f"{change.kind} {change.subject}"
+        own = list(_lines(change, heading))
+        lines += own[1:] if heading == previous and change.kind != "changed" else own
+    lines = [plain(line).replace("\n", " ") for line in (*lines, _verdict(difference, everything))]
+    if coloured:
+        lines = [f"\x1b[{_COLOURS[line[0]]}m{line}\x1b[0m" if line[0] in _COLOURS else line for line in lines]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,76 @@
+"""Diagnostics and progress on standard error."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any
+
+from fuseir.diagnostics import Diagnostic
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
+_SHOWN_PER_CODE = 10
+
+
+def plain(text: str) -> str:
+    """Text from an input, with nothing left in it that a terminal would act on."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def is_coloured(stream: IO[str]) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def format_diagnostic(found: Diagnostic, source: str | None, coloured: bool = False) -> str:
+    place = "".join(f"{part}:" for part in (source, found.line if source else None) if part)
+    severity = f"\x1b[{_COLOURS[found.severity]}m{found.severity}:\x1b[0m" if coloured else f"{found.severity}:"
+    return f"{plain(place)} {severity} {plain(f'{found.message} [{found.code}]')}".lstrip()
+
+
+def say(diagnostics: Iterable[Diagnostic], source: str | None = None) -> None:
+    """Print each once. After a few with the same code, the rest are only counted."""
+    counts: Counter[tuple[str, str]] = Counter()
+    coloured = is_coloured(sys.stderr)
+    for found in dict.fromkeys(diagnostics):
+        counts[found.code, found.severity] += 1
+        if counts[found.code, found.severity] <= _SHOWN_PER_CODE:
+            print(format_diagnostic(found, source, coloured), file=sys.stderr)
+    for (code, severity), count in counts.items():
+        if count > _SHOWN_PER_CODE:
+            print(f"{severity}: and {count - _SHOWN_PER_CODE:,} more like it [{code}]", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def reading_progress(name: str, total: int | None) -> Iterator[Callable[[int], None] | None]:
+    """Gives a function to call with each piece's size. A bar appears once reading a file has taken a while."""
+    if total is None or not sys.stderr.isatty():
+        yield None
+        return
+    started, done = time.monotonic(), 0
+    bar: Any = None
+
+    def advance(size: int) -> None:
+        nonlocal bar, done
+        done += size
+        if bar is None and time.monotonic() - started > 0.5:
+            from rich.console import Console
+            from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
+
+            columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn()
+            bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
+            bar.add_task(plain(name), total=total)
+            bar.start()
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.stop()
