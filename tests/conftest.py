@@ -1,0 +1,23 @@
+from typing import NamedTuple
+
+import pytest
+from typer.testing import CliRunner
+
+from fuseir.cli import app
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def fuseir():
+    """Runs the command line in this process. An exception that escapes it fails the test."""
+
+    def run(*args, stdin=None):
+        result = CliRunner().invoke(app, [str(arg) for arg in args], input=stdin, catch_exceptions=False)
+        return Ran(result.exit_code, result.stdout, result.stderr)
+
+    return run

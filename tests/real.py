@@ -1,0 +1,66 @@
+"""Real nvFuser for tests: each helper gives the real thing, or skips the test and says what is missing.
+
+Tests never download. `fuseir releases install` provides releases, and FUSEIR_TEST_PYTHONS lists Pythons,
+separated by colons, that have an nvFuser of their own. With FUSEIR_TEST_STRICT=1 a missing release fails.
+"""
+
+import os
+import subprocess
+import sys
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from fuseir.diagnostics import FuseirError
+from fuseir.releases.catalog import bundled_builds
+from fuseir.releases.release import Release, installed_names, installed_release, own_release
+from fuseir.run.device import Device, build_device, environment
+
+OLD = "0.2.22.dev20241030"
+NEWEST = bundled_builds()[-1].name
+
+
+def _missing(reason: str):
+    (pytest.fail if os.environ.get("FUSEIR_TEST_STRICT") else pytest.skip)(reason)
+
+
+def release(name: str = NEWEST) -> Release:
+    """An installed release, with its compile-only device built."""
+    found = installed_release(name)
+    if found is None:
+        _missing(f"needs nvFuser {name}: run `fuseir releases install {name}`")
+    try:
+        build_device(found)
+    except FuseirError as failure:
+        _missing(str(failure))
+    return found
+
+
+@cache
+def _gpu_releases() -> tuple[Release, ...]:
+    if not any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg"))):
+        return ()
+    pythons = [path for path in os.environ.get("FUSEIR_TEST_PYTHONS", "").split(os.pathsep) if path]
+    if not pythons and (find_spec("nvfuser") or find_spec("nvfuser_direct")):
+        pythons = [sys.executable]
+    found = [own_release(Path(python)) for python in pythons]
+    found = found or [r for r in map(installed_release, installed_names()) if r]
+    if not found:
+        return ()
+    asking = [found[-1].python, "-c", "import sys, torch; sys.exit(not torch.cuda.is_available())"]
+    usable = subprocess.run(asking, env=environment(found[-1], Device("gpu"))).returncode == 0
+    return tuple(sorted(found, key=lambda r: r.date)) if usable else ()
+
+
+def gpu_releases(at_least: int = 1) -> tuple[Release, ...]:
+    """Releases that can use a real GPU here, oldest first."""
+    found = _gpu_releases()
+    if len(found) < at_least:
+        pytest.skip(f"needs a GPU and {at_least} Python(s) with nvFuser, named in FUSEIR_TEST_PYTHONS")
+    return found
+
+
+def gpu_release() -> Release:
+    return gpu_releases()[-1]

@@ -1,0 +1,211 @@
+"""Spellings, the index and installs. The index is a folder of tiny stand-in wheels, read by the real uv."""
+
+import functools
+import http.server
+import json
+import os
+import sys
+import threading
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from fuseir.diagnostics import FuseirError
+from fuseir.releases import install, spec
+from fuseir.releases.catalog import bundled_builds
+from fuseir.releases.index import load_catalog
+from fuseir.releases.release import RECORD, installed_names, installed_release, own_release, release_folder
+
+needs_uv = pytest.mark.skipif(sys.platform != "linux" or not find_spec("uv"), reason="needs Linux and uv")
+PACKAGE = "nvfuser-cu121-torch25"
+FIRST, SECOND, STUB, TORN = (f"0.2.23.dev2024120{day}" for day in (2, 3, 4, 5))
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("UV_", "PIP_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("FUSEIR_CACHE", str(tmp_path / "a cache"))
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    monkeypatch.setenv("UV_NO_CONFIG", "1")
+    monkeypatch.setenv("UV_DEFAULT_INDEX", (tmp_path / "index").as_uri())
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).resolve().parent}{os.pathsep}{os.environ['PATH']}")
+    return tmp_path / "a cache"
+
+
+def publish(index, name, version, files, tag="py3-none-any"):
+    stem = f"{name.replace('-', '_')}-{version}"
+    (index / name).mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(index / name / f"{stem}-{tag}.whl", "w") as wheel:
+        for path, text in files.items():
+            wheel.writestr(path, text)
+        wheel.writestr(f"{stem}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        wheel.writestr(f"{stem}.dist-info/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n")
+        wheel.writestr(f"{stem}.dist-info/RECORD", "")
+
+
+@pytest.fixture
+def index(tmp_path):
+    index, python = tmp_path / "index", f"cp3{sys.version_info.minor}"
+    publish(index, "torch", "2.5.1", {"torch/__init__.py": "class version: cuda = '12.4'"})
+    publish(index, "numpy", "2.0", {})
+    publish(index, "setuptools", "70.0", {})
+    for build in (FIRST, SECOND, TORN):
+        files = {
+            "nvfuser/__init__.py": "",
+            "nvfuser/version.py": f"_version_str = '0.2.23+gitabcdef{build[-1]}'",
+        }
+        publish(index, PACKAGE, build, files, f"{python}-{python}-linux_{os.uname().machine}")
+    next((index / PACKAGE).glob(f"*{TORN}*")).write_text("not a zip file")
+    (index / PACKAGE / f"{PACKAGE}-{STUB}.tar.gz").touch()
+    for project in index.iterdir():
+        links = "".join(f'<a href="{file.name}">{file.name}</a>' for file in project.iterdir())
+        (project / "index.html").write_text(links)
+    return index
+
+
+def ignore(_):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [
+        ("0.2.26", "0.2.26.dev20250302"),
+        ("0.2.26.dev20250215", "0.2.26.dev20250215"),
+        ("0.2.26+gitbd2c81d", "0.2.26.dev20250215"),
+        ("2025-02-20", "0.2.26.dev20250215"),
+        ("20250215", "0.2.26.dev20250215"),
+        ("latest", bundled_builds()[-1].name),
+    ],
+)
+def test_spellings(spelling, name):
+    said = []
+    assert spec.pick(spelling, bundled_builds(), said.append).name == name and not said
+
+
+def test_an_unknown_commit_falls_back_on_its_version_with_a_warning():
+    said = []
+    assert spec.choose("0.2.26+git1234567", said.append).version == "0.2.26"
+    assert [(d.code, d.severity) for d in said] == [
+        ("index-unreachable", "warning"),
+        ("other-build", "warning"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "message"),
+    [
+        ("0.2.15", "Nearest: 0.2.9.dev20240808 and 0.2.22.dev20241030"),
+        ("0.2.26.dev20250216", "no build of"),
+        ("2021-01-01", "no build of"),
+        ("2025-02-30", "date that does not exist"),
+        ("newest", "is not a release"),
+        ("", "is not a release"),
+    ],
+)
+def test_bad_spellings(spelling, message):
+    with pytest.raises(FuseirError, match=message):
+        spec.choose(spelling, ignore)
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "last", "count"),
+    [
+        ("0.2.23..0.2.24", "0.2.23.dev20241201", "0.2.24.dev20250115", 4),
+        ("0.2.24..0.2.23", "0.2.23.dev20241201", "0.2.24.dev20250115", 4),
+        ("0.2.10..0.2.21", "0.2.9.dev20240808", "0.2.22.dev20241030", 2),
+        ("..0.1.1", "0.1.1.dev20231028", "0.1.1.dev20231103", 7),
+        ("0.2.22, 0.2.3,0.2.9,0.2.3", "0.2.3.dev20240507", "0.2.22.dev20241030", 3),
+    ],
+)
+def test_ranges(text, first, last, count):
+    names = [build.name for build in spec.choose_range(text, ignore)]
+    assert (names[0], names[-1], len(names)) == (first, last, count)
+
+
+def test_a_period_needs_no_index():
+    assert spec.period_of("0.2.7") == ("0.2.7", date(2024, 7, 10), date(2024, 7, 22))
+    assert spec.period_of("0.2.7+git59a951f").first == date(2024, 7, 22)
+    assert spec.period_of("2024-10-09") == ("0.2.14", date(2024, 10, 9), date(2024, 10, 9))
+    assert spec.period_of("0.3.0").first > bundled_builds()[-1].date
+
+
+@needs_uv
+@pytest.mark.parametrize("variable", ["UV_DEFAULT_INDEX", "PIP_INDEX_URL"])
+def test_the_configured_index_is_listed(index, variable, monkeypatch):
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=index)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv(variable, f"http://user:secret@127.0.0.1:{server.server_port}")
+        catalog = load_catalog()
+        server.shutdown()
+    assert catalog.offline is None
+    assert [(b.name, bool(b.pythons)) for b in catalog.builds] == [(n, n != STUB) for n in (FIRST, SECOND, STUB, TORN)]
+
+
+@needs_uv
+def test_installs_at_once_share_one_environment_and_the_last_removal_frees_it(index):
+    said = []
+    with ThreadPoolExecutor(3) as pool:
+        releases = list(pool.map(lambda s: spec.open_release(s, ignore, said.append), [FIRST, SECOND, FIRST]))
+    assert [(r.label, r.apis) for r in releases[:2]] == [(f"0.2.23+gitabcdef{n}", ("legacy",)) for n in (2, 3)]
+    assert len(install.environments()) == 1 and sum("to download" in line for line in said) == 2
+    assert own_release(releases[0].python).date == date(2024, 12, 2)
+    assert spec.choose_range(f"{FIRST}..{releases[1].python.parent}/../bin/python", ignore)[0].name == FIRST
+    install.remove(FIRST)
+    assert install.remove_unused_environments() == [] and installed_names() == [SECOND]
+    install.remove(SECOND)
+    assert install.remove_unused_environments() and not install.environments()
+
+
+@needs_uv
+def test_a_failed_or_killed_install_is_not_complete(index):
+    with pytest.raises(FuseirError, match=f"cannot install {TORN}"):
+        spec.open_release(TORN, ignore)
+    with pytest.raises(FuseirError, match="no wheel"):
+        spec.open_release(STUB, ignore)
+    (release_folder(FIRST) / "bin").mkdir(parents=True)
+    assert installed_names() == [] and not release_folder(TORN).exists()
+    assert spec.open_release(FIRST, ignore).python.exists()
+
+
+@pytest.mark.parametrize(("record", "message"), [(json.dumps({"format": 2}), "newer fuseir"), ("{", "damaged")])
+def test_a_record_that_cannot_be_read_is_a_clear_error(record, message):
+    release_folder(FIRST).mkdir(parents=True)
+    (release_folder(FIRST) / RECORD).write_text(record)
+    with pytest.raises(FuseirError, match=message):
+        installed_release(FIRST)
+
+
+def test_a_cache_that_cannot_be_written_is_a_clear_error(cache):
+    cache.write_text("a file is in the way")
+    with pytest.raises(FuseirError, match="Set FUSEIR_CACHE"):
+        install.obtain(bundled_builds()[-1])
+
+
+def test_a_path_that_is_no_python_is_a_clear_error(tmp_path):
+    with pytest.raises(FuseirError, match="cannot run"):
+        own_release(tmp_path / "python")
+
+
+@needs_uv
+def test_the_commands(index, fuseir):
+    ran = fuseir("releases", "install", f"{FIRST}..latest", "--json")
+    report = json.loads(ran.out)
+    assert (ran.code, [e["release"] for e in report["installed"]], report["failed"]) == (2, [FIRST, SECOND], [TORN])
+    listed = json.loads(fuseir("releases", "list", "--json").out)
+    assert [row["release"] for row in listed["releases"] if row["bytes"]] == [FIRST, SECOND]
+    assert listed["source"] == "index" and listed["bytes"] > listed["environments"][0]["bytes"] > 0
+    assert fuseir("releases", "remove", FIRST, "0.2.22.dev20241030").code == 2 and len(installed_names()) == 2
+    assert fuseir("releases", "remove", "0.2.23").code == 0 and not installed_names()
+
+
+def test_with_no_index_the_bundled_table_is_listed(fuseir):
+    ran = fuseir("releases", "list")
+    assert ran.code == 0 and "[index-unreachable]" in ran.err and bundled_builds()[-1].name in ran.out
