@@ -59,7 +59,7 @@ def command(name, found):
         "|---|---|",
     ]
     shared = []
-    for parameter in found.params:
+    for parameter in sorted(found.params, key=lambda one: one not in arguments):
         if parameter in arguments:
             lines.append(f"| `{cell(parameter.metavar or parameter.name.upper())}` | {cell(parameter.help or '')} |")
         elif parameter.opts[0] in SHARED:

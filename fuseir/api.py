@@ -55,18 +55,22 @@ def read(
     aliases: Mapping[str, str] | None = None,
 ) -> Fusion:
     """One fusion: by default the first complete one. The options are those of the command line."""
-    from fuseir import select
+    from fuseir.select import pick
 
     def pairs(given: Mapping[str, Any] | None) -> list[str]:
         return [f"{name}={list(value) if isinstance(value, tuple) else value}" for name, value in (given or {}).items()]
 
     said: list[Diagnostic] = []
-    chosen = select.choose(_fusions(source, said), fusion, segment is not None, said)
-    said += chosen.diagnostics
-    chosen = select.with_permutations(select.with_fills(chosen, pairs(fills)), pairs(permutations))
-    chosen = select.with_shapes(select.with_aliases(chosen, pairs(aliases)), pairs(shapes))
-    if segment is not None:
-        chosen = select.segment_of(chosen, segment, said)
+    chosen, _ = pick(
+        _fusions(source, said),
+        said,
+        index=fusion,
+        segment=segment,
+        shapes=pairs(shapes),
+        fills=pairs(fills),
+        permutations=pairs(permutations),
+        aliases=pairs(aliases),
+    )
     _warn(said)
     return chosen
 

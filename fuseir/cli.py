@@ -11,11 +11,12 @@ import typer
 from fuseir.commands import releases
 from fuseir.commands.bisect import bisect
 from fuseir.commands.check import check
-from fuseir.commands.common import reporting_errors
 from fuseir.commands.diff import diff
 from fuseir.commands.dump import dump
 from fuseir.commands.emit import emit
+from fuseir.commands.errors import reporting_errors
 from fuseir.commands.guard import guard
+from fuseir.commands.options import with_groups
 from fuseir.commands.parse import parse
 from fuseir.commands.reduce import reduce
 from fuseir.commands.rewrite import rewrite
@@ -71,5 +72,5 @@ for _command in (
     reduce,
     dump,
 ):
-    app.command(_command.__name__)(reporting_errors(_command))
+    app.command(_command.__name__)(reporting_errors(with_groups(_command)))
 app.add_typer(releases.app, name="releases")

@@ -27,7 +27,8 @@ from fuseir.ops.target import Target
 from fuseir.read import iter_fusions, read_text
 from fuseir.report.dot import to_dot
 from fuseir.report.summary import summary_pieces
-from fuseir.select import choose, segment_of
+from fuseir.select import choose
+from fuseir.select.segment import segment_of
 
 TOKEN = re.compile(r"\w+|\s+|.", re.S)
 ODD = [

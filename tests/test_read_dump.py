@@ -16,7 +16,7 @@ from fuseir.read.context import with_context
 from fuseir.run.compare import first_difference
 from fuseir.run.inputs import make_inputs
 from fuseir.run.interpreter import evaluate
-from fuseir.select import segment_of
+from fuseir.select.segment import segment_of
 from fuseir.sizes import solve
 
 each_dump = pytest.mark.parametrize("path", DUMPS, ids=lambda path: f"{path.parent.name}/{path.stem}")

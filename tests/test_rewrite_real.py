@@ -19,7 +19,7 @@ from fuseir.run.inputs import make_inputs
 from fuseir.run.interpreter import evaluate
 from fuseir.run.runner import Runner
 from fuseir.run.trial import Trial
-from fuseir.select import with_shapes
+from fuseir.select.facts import with_shapes
 from fuseir.sizes import solve
 
 ROOT = Path(__file__).parent.parent

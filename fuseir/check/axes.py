@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fuseir.check.structure import Graph, listing
+from fuseir.check.structure import Graph
 from fuseir.diagnostics import Diagnostic
 from fuseir.emit.text import Printer
 from fuseir.ir import ZERO, Axis, Fusion, Op, Tensor
 from fuseir.ir.graph import tensors
 from fuseir.ops import SPECS
+from fuseir.words import in_prose
 
 _PLAIN_FAMILIES = ("unary", "binary", "ternary", "cast", "set", "factory", "random", "reduction", "matmul")
 _PLAIN_KINDS = ("broadcast", "squeeze", "permute", "cat", "argsort", "select", "index_select")
@@ -86,7 +87,7 @@ def axis_faults(graph: Graph, scheduled: bool) -> list[AxisFaults]:
 
 def _named(tensor: Tensor, positions: list[int]) -> str:
     axes, printer = own_axes(tensor), Printer()
-    return listing([printer.axis(axes[at]) for at in positions])
+    return in_prose([printer.axis(axes[at]) for at in positions])
 
 
 def describe_faults(graph: Graph, faults: AxisFaults) -> Iterator[Diagnostic]:
@@ -110,7 +111,7 @@ def lost_faults(fusion: Fusion) -> list[Diagnostic]:
         return []
     names = [faults.tensor.name for faults in faulty]
     message = (
-        f"{listing(names)} {'have' if names[1:] else 'has'} shared axes or a stray rf flag. A script or a run builds "
+        f"{in_prose(names)} {'have' if names[1:] else 'has'} shared axes or a stray rf flag. A script or a run builds "
         "every axis anew, so it will not show that fault; `fuseir check` does"
     )
     return [

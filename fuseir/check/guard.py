@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fuseir.check import fit
-from fuseir.check.structure import listing
 from fuseir.check.torchscript import ExpectedType, read_types
 from fuseir.check.usable import well_formed
 from fuseir.diagnostics import Diagnostic, error, note
@@ -19,6 +18,7 @@ from fuseir.ops import SPECS
 from fuseir.ops.spec import torch
 from fuseir.run.inputs import describe, flattened
 from fuseir.sizes.demands import Demand, demands_of
+from fuseir.words import in_prose
 
 LAYOUT_CODES = ("guard-contiguity", "guard-stride-order", "guard-expanded")
 """The mismatches that are only about strides."""
@@ -127,7 +127,7 @@ def _disagreements(fusion: Fusion, given: Sequence[Example]) -> Iterator[Diagnos
     for name, text, demand in computed:
         if not demand.holds(env):
             others = [origins[size] for size in sorted(names_in(demand.b)) if size in origins]
-            message = f"sizes that must agree do not: {text}, but {listing([said for _, said in others])}"
+            message = f"sizes that must agree do not: {text}, but {in_prose([said for _, said in others])}"
             yield error("guard-size-agreement", message, None, name, *(other for other, _ in others))
     reported = set()
     for demand in demands.all.values():
@@ -137,7 +137,7 @@ def _disagreements(fusion: Fusion, given: Sequence[Example]) -> Iterator[Diagnos
         if involved and (key := tuple(involved)) not in reported:
             reported.add(key)
             message = (
-                f"sizes that must agree do not: {listing([said for _, said in involved])}, but {demand.describe(env)}"
+                f"sizes that must agree do not: {in_prose([said for _, said in involved])}, but {demand.describe(env)}"
             )
             yield error("guard-size-agreement", message, demand.line, *dict.fromkeys(name for name, _ in involved))
 
@@ -148,11 +148,11 @@ def _unchecked(fusion: Fusion, given: Sequence[Example]) -> Iterator[Diagnostic]
     ]
     if names := [value.name for value, _ in tensors if value.name not in fusion.layouts]:
         message = (
-            f"the text does not give the layout of {listing(names)}, so contiguity and stride order are not checked"
+            f"the text does not give the layout of {in_prose(names)}, so contiguity and stride order are not checked"
         )
         yield note("guard-unchecked", message, None, *names)
     if names := [value.name for value, one in tensors if one.stride is None]:
-        yield note("guard-unchecked", f"no strides are given for {listing(names)}, so none are checked", None, *names)
+        yield note("guard-unchecked", f"no strides are given for {in_prose(names)}, so none are checked", None, *names)
     for op in fusion.ops:
         if op.kind not in SPECS:
             message = f"fuseir does not know the op `{op.spelling}`, so what it needs of sizes is not checked"

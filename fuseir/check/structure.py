@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from fuseir.diagnostics import Diagnostic
 from fuseir.ir import Fusion, Op, Scalar, Tensor, dtypes
 from fuseir.ir.graph import extent_names, in_order, live_ops, producers, tensors
+from fuseir.words import in_prose
 
 
 class Graph:
@@ -31,11 +32,6 @@ class Graph:
         if op is None or op.out.name in self.live:
             return Diagnostic(code, "error", message, line, tuple(values), others)
         return Diagnostic(code, "note", f"{message}, but {op.out.name} leads to no output", line, tuple(values), others)
-
-
-def listing(names: Sequence[str], most: int = 6) -> str:
-    shown = [*names[:most], *([f"{len(names) - most:,} more"] if len(names) > most else [])]
-    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
 
 
 def defined_twice(graph: Graph) -> Iterator[Diagnostic]:
@@ -92,7 +88,7 @@ def cycles(graph: Graph) -> Iterator[Diagnostic]:
         start = next((at for at, step in enumerate(path) if step is op), None)
         if start is not None:
             names = [step.out.name for step in path[start:]]
-            through = f", through {listing(names[1:])}" if names[1:] else ""
+            through = f", through {in_prose(names[1:])}" if names[1:] else ""
             lines = [step.line for step in path[start : start + 7]]
             yield graph.fault("cycle", f"{names[0]} depends on itself{through}: a cycle", op, names, lines)
 
@@ -125,5 +121,5 @@ def dead_statements(graph: Graph) -> Iterator[Diagnostic]:
     dead = [op for op in graph.fusion.ops if isinstance(op.out, Tensor) and op.out.name not in graph.live]
     if dead:
         names = [op.out.name for op in dead]
-        message = f"{listing(names)} lead{'s' * (len(names) == 1)} to no output"
+        message = f"{in_prose(names)} lead{'s' * (len(names) == 1)} to no output"
         yield Diagnostic("dead-code", "note", message, dead[0].line, tuple(names))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fuseir.commands import common, running
+from fuseir.commands import errors, loading, options, running, writing
 from fuseir.diagnostics import FuseirError, note, warning
 
 if TYPE_CHECKING:
@@ -30,9 +30,9 @@ class Regress(str, Enum):
 
 
 def bisect(
+    *,
     context: typer.Context,
     versions: Annotated[str, typer.Option(metavar="A..B|A,B,C", help="A range or a list of releases.")],
-    file: common.File = "-",
     on: Annotated[
         On | None, typer.Option(help="Where to run. The default is `compile`, unless --regress needs a GPU.")
     ] = None,
@@ -52,19 +52,11 @@ def bisect(
     jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, help="How many probes to run at once.")] = 1,
     fresh: Annotated[bool, typer.Option("--fresh", help="Forget the results of earlier runs.")] = False,
     diff: Annotated[bool, typer.Option("--diff", help="Show how the compiled fusion differs at each change.")] = False,
-    as_json: common.AsJson = False,
-    output: common.OutputPath = None,
-    api: common.Api = common.ApiChoice.auto,
-    gpu: running.GpuModel = None,
-    timeout: running.Timeout = running.TIMEOUT,
-    memory: running.Memory = running.MEMORY,
-    fusion: common.FusionNumber = None,
-    segment: common.SegmentNumber = None,
-    inputs: common.InputsPath = None,
-    shape: common.Shapes = None,
-    fill: common.Fills = None,
-    permute: common.Permutations = None,
-    alias: common.Aliases = None,
+    as_json: options.AsJson = False,
+    output: options.OutputPath = None,
+    api: options.Api = options.ApiChoice.auto,
+    probing: running.Probing,
+    selection: options.Selection,
 ) -> None:
     """Find the nvFuser releases at which a fusion's behaviour changed.
 
@@ -75,26 +67,25 @@ def bisect(
     from fuseir.search.bisect_probes import Prober
     from fuseir.search.journal import Journal
 
-    common.refuse_to_overwrite(output, file, inputs)
+    writing.refuse_to_overwrite(output, selection.file, selection.inputs)
     needs_gpu = regress in (Regress.mismatch, Regress.slower)
     if needs_gpu and on is On.compile:
         raise FuseirError("bad-usage", f"--regress {regress.value} needs `--on gpu`: only a GPU has values and times")
     if diff and command is not None:
         raise FuseirError("bad-usage", "--diff needs a fusion, and --command has none")
-    device = choose_device((on or (On.gpu if needs_gpu else On.compile)).value, gpu)
-    question, limits = _question(regress, match, threshold, command), running.limits(timeout, memory)
-    selection = common.Selection(file, fusion, segment, inputs, shape, fill, permute, alias)
+    device = choose_device((on or (On.gpu if needs_gpu else On.compile)).value, probing.gpu)
+    question, limits = _question(regress, match, threshold, command), probing.limits()
     subject = _trial(selection, api, regress) if command is None else command
     choices, without_wheel = _choices(versions)
     require_device(device)
     if regress is Regress.slower and jobs > 1:
         running.tell(note("one-job", "times are measured one release at a time, whatever --jobs says"))
         jobs = 1
-    journal = Journal.of("bisect", Path(file).absolute(), command, device, fresh=fresh)
+    journal = Journal.of("bisect", Path(selection.file).absolute(), command, device, fresh=fresh)
     if journal.damaged_lines:
         running.tell(warning("journal-damaged", f"part of {journal.path} is unreadable; those probes run again"))
     _announce(choices)
-    files = [Path(path) for path in (inputs, None if command is None else file) if path]
+    files = [Path(path) for path in (selection.inputs, None if command is None else selection.file) if path]
     prober = Prober(choices, subject, regress.value, device, limits, journal, running.progress, files)
     found = _search(choices, prober, question, jobs, everything)
     # What a program or a GPU does can change unseen, so only an interrupted run of those is resumed.
@@ -106,16 +97,14 @@ def bisect(
     diffs = _diffs(found, choices, subject, device, limits) if diff and not isinstance(subject, str) else {}
     around = Context(again, without_wheel, direct, diffs)
     if as_json:
-        common.write_json(bisection_json(found, around), output)
+        writing.write_json(bisection_json(found, around), output)
     else:
-        common.write(bisection_markdown(found, around), output)
+        writing.write(bisection_markdown(found, around), output)
     if len(found.tested) < 2:
         raise FuseirError("untestable", f"only {len(found.tested)} of the releases could be tested")
 
 
 def _question(regress: Regress, match: str | None, threshold: float, command: str | None) -> "Question":
-    import re
-
     from fuseir.search.bisect_verdicts import Question
 
     for flag, value in (("--match", match), ("--command", command)):
@@ -125,18 +114,14 @@ def _question(regress: Regress, match: str | None, threshold: float, command: st
             raise FuseirError("bad-usage", f"{flag} is empty")
     if not 0 <= threshold < float("inf"):
         raise FuseirError("bad-usage", "--threshold must be 0 or more")
-    try:
-        pattern = None if match is None else re.compile(match)
-    except re.error as failure:
-        raise FuseirError("bad-usage", f"--match is not a regular expression: {failure}") from None
-    return Question(regress.value, pattern, threshold / 100, by_exit_code=command is not None)
+    return Question(regress.value, running.pattern(match), threshold / 100, by_exit_code=command is not None)
 
 
-def _trial(selection: common.Selection, api: common.ApiChoice, regress: Regress) -> "Trial":
-    loaded = common.load(selection)
+def _trial(selection: options.Selection, api: options.ApiChoice, regress: Regress) -> "Trial":
+    loaded = loading.load(selection)
     trial = running.trial(loaded, api)
     if regress is Regress.mismatch:
-        with common.located_in(loaded.source):
+        with errors.located_in(loaded.source):
             trial.reference()
     return trial
 

@@ -7,8 +7,9 @@ from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
-from fuseir.commands import common
+from fuseir.commands import errors, loading, options, writing
 from fuseir.diagnostics import Diagnostic, FuseirError, note
+from fuseir.words import count
 
 if TYPE_CHECKING:
     from fuseir.ir import Fusion
@@ -38,13 +39,13 @@ def _opened(file: str) -> Iterator[IO[bytes]]:
         yield stream
 
 
-def _selected(fusions: Sequence["Fusion"], selection: common.Selection, said: list[Diagnostic]) -> list["Fusion"]:
+def _selected(fusions: Sequence["Fusion"], selection: options.Selection, said: list[Diagnostic]) -> list["Fusion"]:
     """Without --fusion or --segment, all of them. --alias and --permute then apply to each one that they fit."""
     from fuseir.read.context import with_context
-    from fuseir.select import with_aliases, with_permutations
+    from fuseir.select.facts import with_aliases, with_permutations
 
     if selection.fusion is not None or selection.segment is not None:
-        return [common.select(fusions, selection, said).fusion]
+        return [loading.select(fusions, selection, said).fusion]
     has_script = any(fusion.stage == "script" for fusion in fusions)
     chosen, refusals = [], []
     for at, fusion in enumerate(fusions):
@@ -111,16 +112,16 @@ def _show(stream: IO[bytes], source: str, found: list[Diagnostic]) -> None:
 
 
 def check(
-    file: common.File = "-",
+    file: options.File = "-",
     nvfuser: Annotated[
         str | None,
         typer.Option(metavar="RELEASE", help="Also report what this release is known to get wrong. Installs nothing."),
     ] = None,
-    as_json: common.AsJson = False,
-    fusion: common.FusionNumber = None,
-    segment: common.SegmentNumber = None,
-    permute: common.Permutations = None,
-    alias: common.Aliases = None,
+    as_json: options.AsJson = False,
+    fusion: options.FusionNumber = None,
+    segment: options.SegmentNumber = None,
+    permute: options.Permutations = None,
+    alias: options.Aliases = None,
 ) -> None:
     """Find broken IR, outputs that alias by accident and known miscompilations, in every fusion of a file.
 
@@ -135,19 +136,20 @@ def check(
 
         period_of(nvfuser)
     said: list[Diagnostic] = []
-    with common.located_in(file), _opened(file) as stream:
+    with errors.located_in(file), _opened(file) as stream:
         with reading_progress(file, os.fstat(stream.fileno()).st_size) as progress:
             fusions = list(iter_fusions(stream, said, progress))
-        fusions = _selected(fusions, common.Selection(file, fusion, segment, permutations=permute, aliases=alias), said)
+        fusions = _selected(
+            fusions, options.Selection(file, fusion, segment, permutations=permute, aliases=alias), said
+        )
         found, unreadable = _findings(fusions, nvfuser)
         notes = (note(one.code, one.message, one.line) for one in said if one.code not in _FOUND_AGAIN)
         everything = list(dict.fromkeys([*unreadable, *found, *notes]))
         if as_json:
-            common.write_json({"diagnostics": [one.to_json() for one in everything]})
+            writing.write_json({"diagnostics": [one.to_json() for one in everything]})
         if unreadable or not as_json:
-            _show(stream, common.source_name(file), unreadable if as_json else everything)
+            _show(stream, errors.source_name(file), unreadable if as_json else everything)
     if not as_json:
-        counted = f"{len(fusions):,} fusion{'s' * (len(fusions) > 1)}"
-        common.write(f"{counted}: {tally(everything) or 'no faults found'}\n", None)
+        writing.write(f"{count(len(fusions), 'fusion')}: {tally(everything) or 'no faults found'}\n", None)
     if tally(found) or unreadable:
         raise typer.Exit(1 if tally(found) else 2)

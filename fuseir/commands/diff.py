@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fuseir.commands import common, running
+from fuseir.commands import errors, loading, options, running, writing
 from fuseir.diagnostics import Diagnostic, FuseirError, note
 from fuseir.report.terminal import is_coloured, say
 
@@ -48,14 +48,14 @@ def _segments_elsewhere(logs: Sequence[Sequence["Fusion"]]) -> list[Diagnostic]:
     return [] if None in places else [note("not-compared", message)]
 
 
-def _between_texts(selections: list[common.Selection], alone: bool) -> tuple["Difference", tuple[str, str]]:
+def _between_texts(selections: list[options.Selection], alone: bool) -> tuple["Difference", tuple[str, str]]:
     from fuseir.diff import diff as compare
     from fuseir.diff.graph import is_printed
     from fuseir.select import choose, first_error
 
     said: dict[str, list[Diagnostic]] = {selection.file: [] for selection in selections}
     try:
-        read = {file: list(common.stream_fusions(file, said[file])) for file in said}
+        read = {file: list(loading.stream_fusions(file, said[file])) for file in said}
         first, second = selections
         if alone and first == second:
             if first.fusion is not None or first.segment is not None:
@@ -63,7 +63,7 @@ def _between_texts(selections: list[common.Selection], alone: bool) -> tuple["Di
             selections = [first._replace(fusion=at) for at in _ends(read[first.file], said[first.file])]
         sides = []
         for selection in selections:
-            with common.located_in(selection.file):
+            with errors.located_in(selection.file):
                 sides.append(choose(read[selection.file], selection.fusion, selection.segment is not None, []))
         if all(selection.fusion is None for selection in selections) and not all(side.segments for side in sides):
             said[first.file] += _segments_elsewhere([read[selection.file] for selection in selections])
@@ -75,7 +75,7 @@ def _between_texts(selections: list[common.Selection], alone: bool) -> tuple["Di
             chosen = selection._replace(
                 shapes=_facts(selection.shapes, side, shared), fills=fills, permutations=permutations, aliases=aliases
             )
-            fusion, source, _ = common.select(read[selection.file], chosen, said[selection.file])
+            fusion, source, _ = loading.select(read[selection.file], chosen, said[selection.file])
             _require_whole(fusion, first_error(fusion), source)
             number = "" if selection.fusion is None else f"fusion {selection.fusion}, "
             part = fusion.stage if selection.segment is None else f"segment {selection.segment}"
@@ -83,7 +83,7 @@ def _between_texts(selections: list[common.Selection], alone: bool) -> tuple["Di
             titles.append(f"{source} ({number}{part})")
     finally:
         for file, diagnostics in said.items():
-            say(diagnostics, common.source_name(file))
+            say(diagnostics, errors.source_name(file))
     return compare(fusions[0], fusions[1], (titles[0], titles[1])), (titles[0], titles[1])
 
 
@@ -95,25 +95,25 @@ def _require_whole(fusion: "Fusion", failure: Diagnostic | None, source: str) ->
 
 
 def _between_releases(
-    selection: common.Selection,
+    selection: options.Selection,
     releases: list[str],
-    api: common.ApiChoice,
-    gpu: str | None,
-    limits: tuple[float, float],
+    api: options.ApiChoice,
+    probing: running.Probing,
 ) -> tuple["Difference", tuple[str, str]]:
     from fuseir.diff.releases import diff_printed, printed_by
     from fuseir.run.device import choose_device, require_device
 
-    device, allowed = choose_device("compile", gpu), running.limits(*limits)
-    loaded = common.load(selection)
+    device, allowed = choose_device("compile", probing.gpu), probing.limits()
+    loaded = loading.load(selection)
     trial = running.trial(loaded, api)
     require_device(device)
     opened = list(map(running.release, releases))
-    with common.located_in(loaded.source):
+    with errors.located_in(loaded.source):
         return diff_printed([printed_by(release, trial, device, allowed) for release in opened])
 
 
 def diff(
+    *,
     a: Annotated[
         str, typer.Argument(metavar="A", help="A dump, a log, a repro script or fuseir's JSON. `-` is standard input.")
     ] = "-",
@@ -123,8 +123,8 @@ def diff(
     everything: Annotated[
         bool, typer.Option("--all", help="Also list what follows from a change, such as sizes downstream.")
     ] = False,
-    as_json: common.AsJson = False,
-    output: common.OutputPath = None,
+    as_json: options.AsJson = False,
+    output: options.OutputPath = None,
     fusion: Annotated[
         list[int] | None, typer.Option(metavar="N", help="Which fusion of a log: once for both, or once for each.")
     ] = None,
@@ -135,15 +135,13 @@ def diff(
         list[str] | None,
         typer.Option(metavar="RELEASE|PYTHON", help="Give it twice, to compare what two releases make of A."),
     ] = None,
-    api: common.Api = common.ApiChoice.auto,
-    gpu: running.GpuModel = None,
-    timeout: running.Timeout = running.TIMEOUT,
-    memory: running.Memory = running.MEMORY,
-    inputs: common.InputsPath = None,
-    shape: common.Shapes = None,
-    fill: common.Fills = None,
-    permute: common.Permutations = None,
-    alias: common.Aliases = None,
+    api: options.Api = options.ApiChoice.auto,
+    probing: running.Probing,
+    inputs: options.InputsPath = None,
+    shape: options.Shapes = None,
+    fill: options.Fills = None,
+    permute: options.Permutations = None,
+    alias: options.Aliases = None,
 ) -> None:
     """Compare two fusions by structure, blind to numbering. Exit 0 if they are the same, and 1 if not.
 
@@ -153,24 +151,24 @@ def diff(
     """
     from fuseir.report.diff import diff_text
 
-    common.refuse_to_overwrite(output, a, b, inputs)
+    writing.refuse_to_overwrite(output, a, b, inputs)
     fusions, segments = _for_each("--fusion", fusion), _for_each("--segment", segment)
     selections = [
-        common.Selection(file, fusions[side], segments[side], inputs, shape, fill, permute, alias)
+        options.Selection(file, fusions[side], segments[side], inputs, shape, fill, permute, alias)
         for side, file in enumerate((a, a if b is None else b))
     ]
     if nvfuser:
         if len(nvfuser) != 2 or selections[0] != selections[1] or b is not None:
             raise FuseirError("bad-usage", "to compare releases, name one fusion and give --nvfuser twice")
-        difference, titles = _between_releases(selections[0], nvfuser, api, gpu, (timeout, memory))
-    elif gpu is not None:
+        difference, titles = _between_releases(selections[0], nvfuser, api, probing)
+    elif probing.gpu is not None:
         raise FuseirError("bad-usage", "--gpu goes with --nvfuser")
     else:
         difference, titles = _between_texts(selections, alone=b is None)
     say(difference.diagnostics)
     if as_json:
-        common.write_json({**difference.to_json(), "before": titles[0], "after": titles[1]}, output)
+        writing.write_json({**difference.to_json(), "before": titles[0], "after": titles[1]}, output)
     else:
-        common.write(diff_text(difference, titles, everything, output is None and is_coloured(sys.stdout)), output)
+        writing.write(diff_text(difference, titles, everything, output is None and is_coloured(sys.stdout)), output)
     if not difference.same:
         raise typer.Exit(1)

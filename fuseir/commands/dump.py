@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from fuseir.commands.writing import refuse_to_overwrite
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.files import write_atomically
 from fuseir.report.terminal import say
+from fuseir.words import count
 
 
 def _unused_path() -> Path:
@@ -48,7 +50,6 @@ def dump(
 
     from fuseir.capture.program import run_watched
     from fuseir.capture.records import collect
-    from fuseir.commands.common import refuse_to_overwrite
     from fuseir.emit.json import emit_json
 
     refuse_to_overwrite(output, *command)
@@ -65,7 +66,7 @@ def dump(
     if fusions:
         path = output or _unused_path()
         write_atomically(path, emit_json(fusions, said))
-        said.append(note("captured", f"saved {len(fusions)} fusion{'s' * (len(fusions) != 1)} to {path}"))
+        said.append(note("captured", f"saved {count(len(fusions), 'fusion')} to {path}"))
     else:
         hint = "" if segments else " For a C++ program, or a Python started with -I or -E, add --segments."
         said.append(warning("nothing-captured", f"the program ran no nvFuser fusion, so nothing was saved.{hint}"))

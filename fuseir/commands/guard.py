@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fuseir.commands import common
+from fuseir.commands import errors, loading, options, writing
 from fuseir.diagnostics import Diagnostic, FuseirError, note
 from fuseir.report.terminal import say
 
@@ -14,7 +14,7 @@ _LARGEST_TYPE_LIST = 1 << 20
 
 
 def _given(path: Path, said: list[Diagnostic]) -> list["Example"]:
-    examples, tensors = common.read_inputs(path)
+    examples, tensors = loading.read_inputs(path)
     if tensors is not None:
         said.append(
             note("guard-unchecked", "saving moves tensors between devices, so those of a .pt file are not checked")
@@ -43,7 +43,7 @@ def _types_in(file: str) -> str | None:
     return text if looks_like_types(text) else None
 
 
-def load_guarded(selection: common.Selection, *, needs_layout: bool) -> common.Loaded:
+def load_guarded(selection: options.Selection, *, needs_layout: bool) -> loading.Loaded:
     """Loads a fusion for `run`, which moves tensors to its device and takes no gradients, so neither is checked.
 
     A mismatch in `--inputs` stops the run. One in strides only warns where torch does the work, and any in a script's
@@ -51,11 +51,11 @@ def load_guarded(selection: common.Selection, *, needs_layout: bool) -> common.L
     """
     from fuseir.check.guard import LAYOUT_CODES, fusion_mismatches
 
-    loaded = common.load(selection)
+    loaded = loading.load(selection)
     given = [one._replace(device=None) for one in loaded.fusion.examples if one is not None]
     if not given or len(given) != len(loaded.fusion.examples):
         return loaded
-    with common.located_in(loaded.source):
+    with errors.located_in(loaded.source):
         found = fusion_mismatches(loaded.fusion._replace(examples=()), given)
 
     def stops(one: Diagnostic) -> bool:
@@ -82,10 +82,10 @@ def guard(
         typer.Option(metavar="TYPE", help="An input's type as TorchScript prints it, in order. FILE is then optional."),
     ] = None,
     no_grad: Annotated[bool, typer.Option("--no-grad", help="Grad mode is off, so no tensor requires grad.")] = False,
-    as_json: common.AsJson = False,
-    fusion: common.FusionNumber = None,
-    segment: common.SegmentNumber = None,
-    permute: common.Permutations = None,
+    as_json: options.AsJson = False,
+    fusion: options.FusionNumber = None,
+    segment: options.SegmentNumber = None,
+    permute: options.Permutations = None,
 ) -> None:
     """Say whether inputs fit a fusion, and name every mismatch.
 
@@ -102,19 +102,19 @@ def guard(
         found += type_mismatches([one for text in expect for one in read_types(text)], given, not no_grad)
     file = file if expect else file or "-"
     if file is not None:
-        with common.located_in(file):
+        with errors.located_in(file):
             if (text := _types_in(file)) is not None:
                 found += type_mismatches(read_types(text), given, not no_grad)
             else:
-                chosen = common.load(common.Selection(file, fusion, segment, permutations=permute)).fusion
+                chosen = loading.load(options.Selection(file, fusion, segment, permutations=permute)).fusion
                 # --expect has the last word on requires_grad, which is no part of a fusion.
                 found += fusion_mismatches(chosen._replace(examples=()) if expect else chosen, given, not no_grad)
     found = list(dict.fromkeys([*found, *notes]))
     if as_json:
-        common.write_json({"diagnostics": [one.to_json() for one in found]})
+        writing.write_json({"diagnostics": [one.to_json() for one in found]})
     else:
         for one in found:
-            say([one], file and common.source_name(file))
-        common.write(f"the inputs do not fit: {tally(found)}\n" if tally(found) else "the inputs fit\n", None)
+            say([one], file and errors.source_name(file))
+        writing.write(f"the inputs do not fit: {tally(found)}\n" if tally(found) else "the inputs fit\n", None)
     if tally(found):
         raise typer.Exit(1)

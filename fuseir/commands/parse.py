@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fuseir.commands import common
+from fuseir.commands import errors, loading, options, writing
 from fuseir.diagnostics import Diagnostic
 from fuseir.report.terminal import plain, say
 
@@ -42,31 +42,24 @@ def _render(numbered: Iterable[tuple[int, "Fusion"]], format: Format, said: list
 
 
 def parse(
-    file: common.File = "-",
+    *,
     format: Annotated[Format, typer.Option(help="What to print.")] = Format.summary,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on an unread statement or an unknown op.")] = False,
-    as_json: common.AsJson = False,
-    output: common.OutputPath = None,
-    fusion: common.FusionNumber = None,
-    segment: common.SegmentNumber = None,
-    inputs: common.InputsPath = None,
-    shape: common.Shapes = None,
-    fill: common.Fills = None,
-    permute: common.Permutations = None,
-    alias: common.Aliases = None,
+    as_json: options.AsJson = False,
+    output: options.OutputPath = None,
+    selection: options.Selection,
 ) -> None:
     """Show the fusions that a dump, a log or a script holds.
 
     Example: NVFUSER_DUMP=segmented_fusion python model.py | fuseir parse
     """
-    selection = common.Selection(file, fusion, segment, inputs, shape, fill, permute, alias)
-    common.refuse_to_overwrite(output, file, inputs)
+    writing.refuse_to_overwrite(output, selection.file, selection.inputs)
     format = Format.json if as_json else format
     said: list[Diagnostic] = []
     found: dict[Diagnostic, None] = {}
-    fusions: Iterator[tuple[int, Fusion]] = enumerate(common.stream_fusions(file, said))
-    if selection != common.Selection(file):
-        fusions = iter([(fusion or 0, common.select([one for _, one in fusions], selection, said).fusion)])
+    fusions: Iterator[tuple[int, Fusion]] = enumerate(loading.stream_fusions(selection.file, said))
+    if selection != options.Selection(selection.file):
+        fusions = iter([(selection.fusion or 0, loading.select([one for _, one in fusions], selection, said).fusion)])
     first = next(fusions)
 
     def noted() -> Iterator[tuple[int, "Fusion"]]:
@@ -78,8 +71,8 @@ def parse(
                 found.update(dict.fromkeys(losses(one)))
             yield index, one
 
-    common.write(_render(noted(), format, said), output)
-    say([*found, *said], common.source_name(file))
+    writing.write(_render(noted(), format, said), output)
+    say([*found, *said], errors.source_name(selection.file))
     if any(one.severity == "error" for one in found):
         raise typer.Exit(2)
     if strict and any(one.code in _NOT_UNDERSTOOD for one in found):

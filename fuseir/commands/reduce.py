@@ -4,14 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fuseir.commands import common, running
+from fuseir.commands import errors, loading, options, running, writing
 from fuseir.commands.bisect import On
 from fuseir.diagnostics import FuseirError, note, warning
 from fuseir.files import write_atomically
 
 if TYPE_CHECKING:
-    import re
-
     from fuseir.ir import Fusion
     from fuseir.ops.target import Target
     from fuseir.releases.release import Release
@@ -24,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def reduce(
-    file: common.File = "-",
+    *,
     on: Annotated[
         On | None, typer.Option(help="Where to run. The default is `compile`. Wrong results need `gpu`.")
     ] = None,
@@ -44,23 +42,15 @@ def reduce(
     ] = False,
     jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, help="How many probes to run at once.")] = 1,
     fresh: Annotated[bool, typer.Option("--fresh", help="Forget the results of earlier runs.")] = False,
-    as_json: common.AsJson = False,
-    output: common.OutputPath = None,
+    as_json: options.AsJson = False,
+    output: options.OutputPath = None,
     report: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Write the Markdown report here, not beside the script.")
     ] = None,
     nvfuser: running.Nvfuser = None,
-    api: common.Api = common.ApiChoice.auto,
-    gpu: running.GpuModel = None,
-    timeout: running.Timeout = running.TIMEOUT,
-    memory: running.Memory = running.MEMORY,
-    fusion: common.FusionNumber = None,
-    segment: common.SegmentNumber = None,
-    inputs: common.InputsPath = None,
-    shape: common.Shapes = None,
-    fill: common.Fills = None,
-    permute: common.Permutations = None,
-    alias: common.Aliases = None,
+    api: options.Api = options.ApiChoice.auto,
+    probing: running.Probing,
+    selection: options.Selection,
 ) -> None:
     """Shrink a failing fusion to the smallest script that fails the same way.
 
@@ -75,25 +65,25 @@ def reduce(
     from fuseir.search.reduce.confirm import first_cases
     from fuseir.search.reduce.reduction import Reducer
 
-    pattern, limits = _pattern(match), running.limits(timeout, memory)
+    pattern, limits = running.pattern(match), probing.limits()
     if command is not None and not command.strip():
         raise FuseirError("bad-usage", "--command is empty")
-    by_itself = command is not None and not (nvfuser or on or gpu)
+    by_itself = command is not None and not (nvfuser or on or probing.gpu)
     if by_itself and ablate:
         raise FuseirError("bad-usage", "--ablate takes its options from a release: name one with --nvfuser")
-    device = Device("gpu") if by_itself else choose_device((on or On.compile).value, gpu)
-    common.refuse_to_overwrite(output, file, inputs)
-    loaded = common.load(common.Selection(file, fusion, segment, inputs, shape, fill, permute, alias))
-    prepared, _ = common.prepare(loaded.fusion, loaded.source)
+    device = Device("gpu") if by_itself else choose_device((on or On.compile).value, probing.gpu)
+    writing.refuse_to_overwrite(output, selection.file, selection.inputs)
+    loaded = loading.load(selection)
+    prepared, _ = loading.prepare(loaded.fusion, loaded.source)
     if not by_itself:
         require_device(device)
     release = ways.no_release() if by_itself else running.release(nvfuser)
-    with common.located_in(loaded.source):
+    with errors.located_in(loaded.source):
         cases = first_cases(loaded.fusion._replace(examples=prepared.examples), _targets(api, prepared, release))
-    ledger = ways.open_ledger(cases[0], release, device, command, inputs, fresh)
+    ledger = ways.open_ledger(cases[0], release, device, command, selection.inputs, fresh)
     if ledger.journal.damaged_lines:
         running.tell(warning("journal-damaged", f"part of {ledger.journal.path} is unreadable; those probes run again"))
-    files = _files(output, report, ledger, [file, inputs], loaded.tensors is not None)
+    files = _files(output, report, ledger, [selection.file, selection.inputs], loaded.tensors is not None)
     watcher = _Watcher(files, ledger)
 
     with contextlib.ExitStack() as stack:
@@ -129,23 +119,14 @@ def reduce(
         ledger.journal.path.unlink(missing_ok=True)
 
 
-def _pattern(match: str | None) -> "re.Pattern[str] | None":
-    import re
-
-    try:
-        return None if match is None else re.compile(match)
-    except re.error as failure:
-        raise FuseirError("bad-usage", f"--match is not a regular expression: {failure}") from None
-
-
-def _targets(api: common.ApiChoice, fusion: "Fusion", release: "Release") -> list["Target"]:
+def _targets(api: options.ApiChoice, fusion: "Fusion", release: "Release") -> list["Target"]:
     """The best first."""
     from fuseir.ops.target import Target
 
-    wanted = fusion.api if api is common.ApiChoice.auto else api.value
+    wanted = fusion.api if api is options.ApiChoice.auto else api.value
     if not release.apis:
-        return [common.target_for(common.ApiChoice(wanted or "auto"), fusion)]
-    apis = [release.api(wanted), *(map(release.api, ("legacy", "direct")) if api is common.ApiChoice.auto else ())]
+        return [loading.target_for(options.ApiChoice(wanted or "auto"), fusion)]
+    apis = [release.api(wanted), *(map(release.api, ("legacy", "direct")) if api is options.ApiChoice.auto else ())]
     return [Target(name, release.date) for name in dict.fromkeys(apis)]
 
 
@@ -165,7 +146,7 @@ def _files(
     beside = script.with_name(f"{script.stem}.report.md")
     files = Files(script, report or beside, script.with_name(f"{script.stem}.inputs.pt"))
     for path in files if has_values else files[:2]:
-        common.refuse_to_overwrite(path, *sources)
+        writing.refuse_to_overwrite(path, *sources)
         if not path.parent.is_dir():
             raise FuseirError("cannot-write", f"cannot write {path}: there is no folder {path.parent}")
     if files.report.resolve() == script.resolve():
@@ -223,7 +204,7 @@ def _finish(
     if found.prober.values is not None:
         write_atomically(files.inputs, found.prober.values.saved(found.best))
         running.tell(warning("needs-values", f"the script fails only with the input values in {files.inputs}"))
-    common.write(reduction_markdown(found, ablations, files), files.report)
+    writing.write(reduction_markdown(found, ablations, files), files.report)
     if found.is_flaky:
         running.tell(warning("flaky", flakiness(found)))
     if skipped := found.prober.ledger.counts["unavailable"]:
@@ -233,6 +214,6 @@ def _finish(
         running.progress(f"options that make the failure go away: {cures or 'none'}")
     running.progress(f"reduced {summary(found)}; the report is in {files.report}")
     if not _is_file(output) and not (as_json and output is None):
-        common.write(found.best.script, output)
+        writing.write(found.best.script, output)
     if as_json:
-        common.write_json(reduction_json(found, ablations, files))
+        writing.write_json(reduction_json(found, ablations, files))

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from fuseir.commands import common, running
+from fuseir.commands import errors, options, running, writing
 from fuseir.diagnostics import FuseirError, note
 
 app = typer.Typer(
@@ -12,10 +12,10 @@ app = typer.Typer(
 
 
 @app.command("list")
-@common.reporting_errors
+@errors.reporting_errors
 def list_releases(
     installed: Annotated[bool, typer.Option("--installed", help="Only these, without asking the index.")] = False,
-    as_json: common.AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Show the builds on the package index, which are installed, and their disk use.
 
@@ -32,16 +32,16 @@ def list_releases(
     source = "cache" if installed else "bundled table" if catalog.offline else "index"
     report = releases_json(catalog.builds, source)
     if as_json:
-        common.write_json(report)
+        writing.write_json(report)
     else:
-        common.write(releases_text(report), None)
+        writing.write(releases_text(report), None)
 
 
 @app.command("install")
-@common.reporting_errors
+@errors.reporting_errors
 def install(
     releases: Annotated[list[str], typer.Argument(metavar="RELEASE...", help="Releases, or ranges A..B.")],
-    as_json: common.AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Install releases ahead of time. Other commands install what they need by themselves.
 
@@ -71,21 +71,21 @@ def install(
             running.tell(failure.diagnostic)
             failed.append(build.name)
     if as_json:
-        common.write_json({"installed": done, "failed": failed})
+        writing.write_json({"installed": done, "failed": failed})
     else:
-        common.write("".join(f"{entry['release']}: {entry['python']}\n" for entry in done), None)
+        writing.write("".join(f"{entry['release']}: {entry['python']}\n" for entry in done), None)
     if failed:
         raise typer.Exit(2)
 
 
 @app.command("remove")
-@common.reporting_errors
+@errors.reporting_errors
 def remove(
     releases: Annotated[
         list[str] | None, typer.Argument(metavar="RELEASE...", help="A version means all of its builds.")
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Remove every release.")] = False,
-    as_json: common.AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Remove installed releases, and each torch that no release needs any more.
 
@@ -110,6 +110,6 @@ def remove(
     if environments:
         running.tell(note("uv-cache", "uv keeps its own link to each file; `uv cache clean` frees the rest"))
     if as_json:
-        common.write_json({"removed": names, "environments": environments})
+        writing.write_json({"removed": names, "environments": environments})
     else:
-        common.write("".join(f"removed {name}\n" for name in (*names, *environments)), None)
+        writing.write("".join(f"removed {name}\n" for name in (*names, *environments)), None)

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fuseir.commands import common, running
+from fuseir.commands import errors, loading, options, running, writing
 from fuseir.commands.emit import write_script
 from fuseir.commands.run import On
 from fuseir.diagnostics import Diagnostic, FuseirError, error, note, warning
 from fuseir.report.terminal import say
+from fuseir.words import count
 
 if TYPE_CHECKING:
     from fuseir.ir import Fusion
@@ -25,7 +26,7 @@ class Format(str, Enum):
     json = "json"
 
 
-def _verify_values(loaded: common.Loaded, after: "Fusion") -> Diagnostic:
+def _verify_values(loaded: loading.Loaded, after: "Fusion") -> Diagnostic:
     from fuseir.rewrite.verify import verify
     from fuseir.run.compare import depends_on_chance
 
@@ -44,13 +45,13 @@ def _summary(outcome: "Outcome") -> str:
     schedulers = [segment.scheduler for segment in outcome.segments]
     listed = ", ".join(schedulers[:8]) + ", ..." * (len(schedulers) > 8)
     time = f" in {1000 * outcome.milliseconds[0]:.1f} µs" if outcome.milliseconds else ""
-    return f"{len(schedulers)} segment{'s' * (len(schedulers) != 1)} ({listed}){time}"
+    return f"{count(len(schedulers), 'segment')} ({listed}){time}"
 
 
 def _verify_segments(
-    loaded: common.Loaded,
+    loaded: loading.Loaded,
     after: "Fusion",
-    api: common.ApiChoice,
+    api: options.ApiChoice,
     nvfuser: str | None,
     device: "Device",
     limits: "Limits",
@@ -67,7 +68,7 @@ def _verify_segments(
     examples = solve(usable(loaded.fusion)).examples
     with Runner(release, device, limits) as runner:
         for fusion in (usable(one._replace(examples=examples)) for one in (loaded.fusion, after)):
-            trial = Trial(fusion, solve(fusion), None if api is common.ApiChoice.auto else api.value, loaded.tensors)
+            trial = Trial(fusion, solve(fusion), None if api is options.ApiChoice.auto else api.value, loaded.tensors)
             outcomes.append(trial.run(runner, compare=device.kind == "gpu", timed=device.kind == "gpu").outcome)
             if outcomes[-1].kind == "unavailable":
                 raise FuseirError("unavailable", outcomes[-1].message)
@@ -77,9 +78,9 @@ def _verify_segments(
 
 
 def _write(
-    loaded: common.Loaded,
+    loaded: loading.Loaded,
     format: Format,
-    api: common.ApiChoice,
+    api: options.ApiChoice,
     nvfuser: str | None,
     said: list[Diagnostic],
     output: Path | None,
@@ -89,16 +90,16 @@ def _write(
     elif format is Format.json:
         from fuseir.emit.json import json_pieces
 
-        common.write(json_pieces([loaded.fusion], said), output)
+        writing.write(json_pieces([loaded.fusion], said), output)
     else:
         from fuseir.emit.text import emit_text, losses
 
         say(losses(loaded.fusion), loaded.source)
-        common.write(emit_text(loaded.fusion), output)
+        writing.write(emit_text(loaded.fusion), output)
 
 
 def rewrite(
-    file: common.File = "-",
+    *,
     pad_hoist: Annotated[
         bool,
         typer.Option("--pad-hoist", help="Move pads to the inputs, and turn cats into adds.", rich_help_panel=_PASSES),
@@ -127,20 +128,12 @@ def rewrite(
             help="Verify with nvFuser too: `compile` counts segments before and after, `gpu` also times them."
         ),
     ] = None,
-    api: common.Api = common.ApiChoice.auto,
-    as_json: common.AsJson = False,
-    output: common.OutputPath = None,
+    api: options.Api = options.ApiChoice.auto,
+    as_json: options.AsJson = False,
+    output: options.OutputPath = None,
     nvfuser: running.Nvfuser = None,
-    gpu: running.GpuModel = None,
-    timeout: running.Timeout = running.TIMEOUT,
-    memory: running.Memory = running.MEMORY,
-    fusion: common.FusionNumber = None,
-    segment: common.SegmentNumber = None,
-    inputs: common.InputsPath = None,
-    shape: common.Shapes = None,
-    fill: common.Fills = None,
-    permute: common.Permutations = None,
-    alias: common.Aliases = None,
+    probing: running.Probing,
+    selection: options.Selection,
 ) -> None:
     """Rewrite a fusion into one that gives the same results, and write it as a script, IR text or JSON.
 
@@ -158,17 +151,17 @@ def rewrite(
     passes = [name for name, wanted in chosen.items() if wanted]
     if not passes:
         raise FuseirError("bad-usage", f"choose a rewrite: {', '.join(f'--{name}' for name in chosen)}")
-    if (nvfuser or gpu) and on is On.torch:
+    if (nvfuser or probing.gpu) and on is On.torch:
         raise FuseirError("bad-usage", "--nvfuser and --gpu go with `--on compile` or `--on gpu`")
-    on = on or (On.compile if nvfuser or gpu else On.torch if verify else None)
+    on = on or (On.compile if nvfuser or probing.gpu else On.torch if verify else None)
     device = None
     if on in (On.compile, On.gpu):
         from fuseir.run.device import choose_device
 
-        device = choose_device(on.value, gpu), running.limits(timeout, memory)
+        device = choose_device(on.value, probing.gpu), probing.limits()
     format = Format.json if as_json else format
-    common.refuse_to_overwrite(output, file, inputs)
-    loaded = common.load(common.Selection(file, fusion, segment, inputs, shape, fill, permute, alias))
+    writing.refuse_to_overwrite(output, selection.file, selection.inputs)
+    loaded = loading.load(selection)
     said: list[Diagnostic] = []
 
     def tell(found: Diagnostic) -> None:
@@ -177,7 +170,7 @@ def rewrite(
         if found.severity == "error":
             raise typer.Exit(1)
 
-    with common.located_in(file):
+    with errors.located_in(selection.file):
         result = driver.rewrite(loaded.fusion, passes)
         for step in result.steps if explain else ():
             tell(note(step.rule, step.message, step.line))

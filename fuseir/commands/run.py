@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fuseir.commands import common, running
+from fuseir.commands import errors, loading, options, running, writing
 from fuseir.commands.guard import load_guarded
 from fuseir.diagnostics import FuseirError, note, warning
 from fuseir.files import write_atomically
@@ -24,12 +24,12 @@ class On(str, Enum):
     gpu = "gpu"
 
 
-def _on_torch(loaded: common.Loaded, save: Path | None, as_json: bool) -> None:
+def _on_torch(loaded: loading.Loaded, save: Path | None, as_json: bool) -> None:
     from fuseir.run.compare import depends_on_chance
     from fuseir.run.inputs import save_results
     from fuseir.run.interpreter import evaluate
 
-    fusion, _ = common.prepare(loaded.fusion, loaded.source)
+    fusion, _ = loading.prepare(loaded.fusion, loaded.source)
     if loaded.tensors is None and fusion.inputs:
         say(
             [
@@ -48,7 +48,7 @@ def _on_torch(loaded: common.Loaded, save: Path | None, as_json: bool) -> None:
                 )
             ]
         )
-    with common.located_in(loaded.source):
+    with errors.located_in(loaded.source):
         outputs, inputs_after = evaluate(fusion, loaded.tensors)
     if save is not None:
         save_results(save, outputs, inputs_after)
@@ -62,11 +62,13 @@ def _on_torch(loaded: common.Loaded, save: Path | None, as_json: bool) -> None:
         for name, value in zip(names, outputs, strict=True)
     ]
     if as_json:
-        common.write_json({"outcome": "ok", "signature": None, "segments": [], "device": "torch", "outputs": described})
+        writing.write_json(
+            {"outcome": "ok", "signature": None, "segments": [], "device": "torch", "outputs": described}
+        )
         return
     lines = [f"  {entry['name']} {entry['dtype']}{entry['shape']}" for entry in described]
     lines += [f"  {value.name} into {into}" for value, into, _ in fusion.outputs if into is not None]
-    common.write("\n".join(["ok on torch", *lines, ""]), None)
+    writing.write("\n".join(["ok on torch", *lines, ""]), None)
 
 
 def _can_compare(trial: "Trial", source: str) -> bool:
@@ -83,9 +85,9 @@ def _report(outcome: "Outcome", facts: dict[str, Any], as_json: bool) -> None:
     from fuseir.report.run import outcome_text
 
     if as_json:
-        common.write_json({**outcome.to_json(), **facts})
+        writing.write_json({**outcome.to_json(), **facts})
     else:
-        common.write(outcome_text(outcome, facts["nvfuser"], facts["compared"]), None)
+        writing.write(outcome_text(outcome, facts["nvfuser"], facts["compared"]), None)
     if outcome.kind == "unavailable":
         raise FuseirError("unavailable", outcome.message)
     if outcome.failed:
@@ -114,7 +116,7 @@ def _on_nvfuser(
     except FuseirError as failure:
         outcome = Outcome("unavailable", message=failure.diagnostic.message, device=str(device))
         if as_json:
-            common.write_json(outcome.to_json())
+            writing.write_json(outcome.to_json())
         raise
     choice = choose(spelling, running.tell)
     # The file is read while torch loads, unless a fault in it should spare the user a download.
@@ -124,7 +126,7 @@ def _on_nvfuser(
         runner.warm()
         trial = trial or load()
         compare = device.kind == "gpu" and _can_compare(trial, source)
-        with common.located_in(source):
+        with errors.located_in(source):
             outcome, api, results = trial.run(
                 runner, compare=compare, keep_results=save is not None, kernels=cuda_folder is not None
             )
@@ -142,7 +144,7 @@ def _on_nvfuser(
 
 
 def run(
-    file: common.File = "-",
+    *,
     on: Annotated[
         On | None,
         typer.Option(help="Where to run it. The default is `torch`, or `compile` if an option asks for nvFuser."),
@@ -153,27 +155,18 @@ def run(
     save_cuda: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Save the CUDA source of each kernel here.")
     ] = None,
-    as_json: common.AsJson = False,
+    as_json: options.AsJson = False,
     nvfuser: running.Nvfuser = None,
-    api: common.Api = common.ApiChoice.auto,
-    gpu: running.GpuModel = None,
-    timeout: running.Timeout = running.TIMEOUT,
-    memory: running.Memory = running.MEMORY,
-    fusion: common.FusionNumber = None,
-    segment: common.SegmentNumber = None,
-    inputs: common.InputsPath = None,
-    shape: common.Shapes = None,
-    fill: common.Fills = None,
-    permute: common.Permutations = None,
-    alias: common.Aliases = None,
+    api: options.Api = options.ApiChoice.auto,
+    probing: running.Probing,
+    selection: options.Selection,
 ) -> None:
     """Evaluate a fusion with torch, compile it with real nvFuser and no GPU, or run it on a GPU.
 
     Example: fuseir run model.log --on compile --nvfuser 0.2.26
     """
-    common.refuse_to_overwrite(save, file, inputs)
-    selection = common.Selection(file, fusion, segment, inputs, shape, fill, permute, alias)
-    wants_nvfuser = any(option is not None for option in (nvfuser, gpu, save_cuda))
+    writing.refuse_to_overwrite(save, selection.file, selection.inputs)
+    wants_nvfuser = any(option is not None for option in (nvfuser, probing.gpu, save_cuda))
     on = on or (On.compile if wants_nvfuser else On.torch)
     if on is On.torch:
         if wants_nvfuser:
@@ -184,9 +177,9 @@ def run(
 
     if on is On.compile and save is not None:
         raise FuseirError("bad-usage", "`--on compile` computes no values to save: use `--on torch` or `--on gpu`")
-    device, limits = choose_device(on.value, gpu), running.limits(timeout, memory)
+    device, limits = choose_device(on.value, probing.gpu), probing.limits()
 
     def load() -> "Trial":
         return running.trial(load_guarded(selection, needs_layout=True), api)
 
-    _on_nvfuser(load, common.source_name(file), nvfuser, device, limits, (save, save_cuda), as_json)
+    _on_nvfuser(load, errors.source_name(selection.file), nvfuser, device, limits, (save, save_cuda), as_json)

@@ -1,12 +1,11 @@
 """The options of the commands that run real nvFuser."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+import re
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from fuseir.commands import common
+from fuseir.commands import loading, options
 from fuseir.diagnostics import Diagnostic, FuseirError
 from fuseir.report.terminal import say
 
@@ -39,15 +38,26 @@ Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="The time limit 
 Memory = Annotated[
     float, typer.Option(metavar="GB", help="The limit on one probe's host memory.", rich_help_panel=_PANEL)
 ]
-TIMEOUT, MEMORY = 600.0, 16.0
 
 
-def limits(timeout: float, memory: float) -> Limits:
-    from fuseir.run.runner import Limits
+class Probing(NamedTuple):
+    gpu: GpuModel = None
+    timeout: Timeout = 600.0
+    memory: Memory = 16.0
 
-    if not (timeout > 0 and memory > 0):
-        raise FuseirError("bad-usage", "--timeout and --memory must be above 0")
-    return Limits(timeout, memory)
+    def limits(self) -> "Limits":
+        from fuseir.run.runner import Limits
+
+        if not (self.timeout > 0 and self.memory > 0):
+            raise FuseirError("bad-usage", "--timeout and --memory must be above 0")
+        return Limits(self.timeout, self.memory)
+
+
+def pattern(match: str | None) -> re.Pattern[str] | None:
+    try:
+        return None if match is None else re.compile(match)
+    except re.error as failure:
+        raise FuseirError("bad-usage", f"--match is not a regular expression: {failure}") from None
 
 
 def tell(diagnostic: Diagnostic) -> None:
@@ -60,16 +70,16 @@ def progress(line: str) -> None:
     show_progress(line)
 
 
-def release(spelling: str | None) -> Release:
+def release(spelling: str | None) -> "Release":
     """The release for `--nvfuser`, installed if need be."""
     from fuseir.releases.spec import open_release
 
     return open_release(spelling, tell, progress)
 
 
-def trial(loaded: common.Loaded, api: common.ApiChoice) -> Trial:
+def trial(loaded: loading.Loaded, api: options.ApiChoice) -> "Trial":
     """The loaded fusion, ready to run under any release. Says what had to be assumed."""
     from fuseir.run.trial import Trial
 
-    fusion, sizes = common.prepare(loaded.fusion, loaded.source)
-    return Trial(fusion, sizes, None if api is common.ApiChoice.auto else api.value, loaded.tensors)
+    fusion, sizes = loading.prepare(loaded.fusion, loaded.source)
+    return Trial(fusion, sizes, None if api is options.ApiChoice.auto else api.value, loaded.tensors)

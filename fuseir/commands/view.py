@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from fuseir.commands import common
+from fuseir.commands import errors, loading, options, writing
 from fuseir.diagnostics import Diagnostic, FuseirError, warning
 from fuseir.report.terminal import say
 
@@ -75,15 +75,9 @@ def _script_lines(file: str, stages: Sequence["Stage"]) -> dict[int, str]:
 
 
 def view(
-    file: common.File = "-",
-    output: common.OutputPath = None,
-    fusion: common.FusionNumber = None,
-    segment: common.SegmentNumber = None,
-    inputs: common.InputsPath = None,
-    shape: common.Shapes = None,
-    fill: common.Fills = None,
-    permute: common.Permutations = None,
-    alias: common.Aliases = None,
+    *,
+    output: options.OutputPath = None,
+    selection: options.Selection,
 ) -> None:
     """Draw the fusions as one HTML page that works offline, with segments, search and the checker's findings.
 
@@ -91,23 +85,22 @@ def view(
     """
     from fuseir.report.page import Stage, to_page
 
-    common.refuse_to_overwrite(output, file, inputs)
+    writing.refuse_to_overwrite(output, selection.file, selection.inputs)
     if output is None and sys.stdout.isatty():
         raise FuseirError("bad-usage", "name the page to write, as in -o page.html")
-    selection = common.Selection(file, fusion, segment, inputs, shape, fill, permute, alias)
-    source = common.source_name(file)
+    source = errors.source_name(selection.file)
     said: list[Diagnostic] = []
     try:
-        fusions = list(common.stream_fusions(file, said))
-        if selection == common.Selection(file):
+        fusions = list(loading.stream_fusions(selection.file, said))
+        if selection == options.Selection(selection.file):
             stages = _all_stages(fusions, said)
         else:
-            chosen = common.select(fusions, selection, said).fusion
-            stages = [Stage(fusion or 0, chosen, _findings(chosen))]
+            chosen = loading.select(fusions, selection, said).fusion
+            stages = [Stage(selection.fusion or 0, chosen, _findings(chosen))]
         unread = [found for stage in stages for found in stage.fusion.diagnostics]
         said += unread
-        with common.located_in(file):
-            common.write(to_page(stages, os.path.basename(source), _script_lines(file, stages)), output)
+        with errors.located_in(selection.file):
+            writing.write(to_page(stages, os.path.basename(source), _script_lines(selection.file, stages)), output)
     finally:
         say(said, source)
     if any(found.severity == "error" for found in unread):

@@ -10,9 +10,10 @@ from fuseir.diff.changes import Change, Detail, Difference, Place
 from fuseir.diff.compare import Comparison
 from fuseir.diff.graph import Graph, is_printed
 from fuseir.diff.matching import match
-from fuseir.emit.brief import brief, listing
+from fuseir.emit.brief import brief
 from fuseir.ir import Fusion
 from fuseir.ops import OPAQUE
+from fuseir.words import listing
 
 __all__ = ["Change", "Detail", "Difference", "Place", "diff"]
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fuseir.diff.terms import Terms
-from fuseir.emit.brief import brief, listing
+from fuseir.emit.brief import brief
 from fuseir.ir import Axis, Domains, Tensor, Transform
+from fuseir.words import listing
 
 
 class Part(NamedTuple):

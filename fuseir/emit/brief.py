@@ -7,23 +7,11 @@ from typing import Any
 from fuseir.emit.text import Printer
 from fuseir.ir import Axis, Const, Expr, Op, Scalar, Tensor
 from fuseir.ops import OPAQUE, SPECS
+from fuseir.words import clipped, listing
 
 _LARGEST_EXPRESSION = 40
 """In nodes. The text of an expression with shared parts can be exponentially long."""
-_LISTED = 16
 _USUAL = {"cache": "Streaming", "allreduce": False}
-
-
-def clipped(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 3] + "..."
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def listing(items: list[str]) -> str:
-    return ", ".join(items[:_LISTED]) + (f", and {len(items) - _LISTED:,} more" if len(items) > _LISTED else "")
 
 
 def brief(value: Any) -> str:

@@ -6,8 +6,10 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from fuseir.diagnostics import FuseirError
 from fuseir.ir.fusion import Fusion, Op
 from fuseir.ir.values import Const, Scalar, Tensor, Value, names_in
+from fuseir.words import count
 
 
 def producers(ops: Iterable[Op]) -> dict[str, Op]:
@@ -108,3 +110,9 @@ def settled(fusion: Fusion) -> Fusion:
         tensor.name: tensor._replace(memory="g" if tensor.name in boundary else "l") for tensor in tensors(fusion)
     }
     return map_values(fusion, lambda value: current.get(value.name, value) if isinstance(value, Tensor) else value)
+
+
+def require_count(fusion: Fusion, given: int) -> None:
+    if given != len(fusion.inputs):
+        takes, were = count(len(fusion.inputs), "input"), "was" if given == 1 else "were"
+        raise FuseirError("input-mismatch", f"the fusion takes {takes}, but {given} {were} given")

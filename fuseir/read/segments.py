@@ -12,6 +12,7 @@ from fuseir.read.body import finished, style_of, undefined, with_boundary
 from fuseir.read.scan import Block
 from fuseir.read.statements import StatementReader
 from fuseir.read.tokens import Unreadable
+from fuseir.words import count
 
 _GROUP = re.compile(r"g\{(?:\((\S+)\))?")
 _LISTED_GROUP = re.compile(r"[\w-]+\{[\d, ]*\}")
@@ -115,9 +116,7 @@ def _cut_off(block: Block, head: list[str], groups: list[_Group], reader: Statem
         ):
             return []
     whole = sum(group.closed for group in groups)
-    message = (
-        f"the segments that start on line {block.numbers[0]} are cut off after {whole} whole group{'s' * (whole != 1)}"
-    )
+    message = f"the segments that start on line {block.numbers[0]} are cut off after {count(whole, 'whole group')}"
     return [error("cut-off", message, block.numbers[-1])]
 
 

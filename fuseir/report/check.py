@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fuseir.diagnostics import Diagnostic
 from fuseir.report.terminal import format_diagnostic, is_coloured, plain
+from fuseir.words import count
 
 _SHOWN_PER_CODE, _LONGEST_STATEMENT, _WIDTH = 20, 4, 200
 _CONTINUATION = re.compile(r"\s+(?:= |, |[-+*/%<>&|^=!]{1,2} )")
@@ -61,13 +62,11 @@ def show_findings(
             for number, line in enumerate(text.get(start, ()), start):
                 clipped = line.rstrip() if len(line) <= _WIDTH else f"{line[:_WIDTH]}..."
                 print(f"{'>' if start == found.line else ' '}{number:>5} | {plain(clipped)}", file=sys.stderr)
-    for code, count in left_out.items():
-        print(f"note: and {count:,} more like it; --json lists them all [{code}]", file=sys.stderr)
+    for code, more in left_out.items():
+        print(f"note: and {more:,} more like it; --json lists them all [{code}]", file=sys.stderr)
 
 
 def tally(diagnostics: Iterable[Diagnostic]) -> str:
     """Such as `2 errors, 1 warning`. Empty if there are neither."""
     counts = Counter(found.severity for found in diagnostics)
-    return ", ".join(
-        f"{counts[kind]:,} {kind}{'s' * (counts[kind] > 1)}" for kind in ("error", "warning") if counts[kind]
-    )
+    return ", ".join(count(counts[kind], kind) for kind in ("error", "warning") if counts[kind])

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fuseir.diff import Change, Difference, Place
-from fuseir.emit.brief import count
 from fuseir.report.terminal import plain
+from fuseir.words import count
 
 _COLOURS = {"-": "31", "+": "32", "@": "36"}
 

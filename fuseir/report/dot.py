@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from fuseir.emit.brief import brief, brief_type, clipped, op_name
+from fuseir.emit.brief import brief, brief_type, op_name
 from fuseir.ir import Const, Fusion, Op, Scalar, Tensor
 from fuseir.ir.graph import in_order
 from fuseir.report.terminal import plain
+from fuseir.words import clipped
 
 SEGMENT_COLOURS = ("#2563eb", "#b45309", "#047857", "#9333ea", "#db2777", "#0e7490", "#4d7c0f", "#4f46e5")
 _LABEL_LENGTH = 44

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from fuseir.emit.brief import count
 from fuseir.emit.text import Printer
 from fuseir.ir import Fusion, Scalar, Tensor, dtypes
 from fuseir.report.terminal import plain
+from fuseir.words import count
 
 _LISTED = 8
 _LONGEST_SIZE = 9

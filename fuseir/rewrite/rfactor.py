@@ -6,12 +6,13 @@ from itertools import count
 from typing import Any
 
 from fuseir.check.axes import AxisFaults, axis_faults, own_axes
-from fuseir.check.structure import Graph, listing
+from fuseir.check.structure import Graph
 from fuseir.check.usable import scheduling_of
 from fuseir.ir import Axis, Domains, Fusion, Tensor
 from fuseir.ir.graph import map_values
 from fuseir.ops.builder import Builder
 from fuseir.rewrite.result import Rewritten, Step
+from fuseir.words import in_prose
 
 
 def _first_free_number(fusion: Fusion) -> int:
@@ -37,7 +38,7 @@ def _steps(faults: AxisFaults) -> list[Step]:
     name, line = faults.tensor.name, faults.op.line if faults.op else None
     steps = []
     if faults.borrowed:
-        owners = listing(list(dict.fromkeys(faults.borrowed.values())))
+        owners = in_prose(list(dict.fromkeys(faults.borrowed.values())))
         steps.append(Step("own-axes", f"gave {name} new axes in place of those that it shared with {owners}", line))
     if faults.stray:
         steps.append(Step("clear-rf", f"cleared the rf flag on {name}, since no transform of it made one", line))

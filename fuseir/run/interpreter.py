@@ -15,6 +15,7 @@ from fuseir.check.usable import usable
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Const, Expr, Fusion, Op, Scalar, Tensor, dtypes
 from fuseir.ir.arithmetic import NoValue, compute
+from fuseir.ir.graph import require_count
 from fuseir.ir.layout import storage_size
 from fuseir.ir.values import fold
 from fuseir.ops import SPECS, refusal, scalar_op
@@ -181,10 +182,7 @@ def evaluate(fusion: Fusion, inputs: Sequence[Any] | None = None, *, seed: int =
 
 
 def _check_dtypes(fusion: Fusion, inputs: Sequence[Any]) -> None:
-    if len(inputs) != len(fusion.inputs):
-        raise FuseirError(
-            "input-mismatch", f"the fusion takes {len(fusion.inputs)} inputs, but {len(inputs)} were given"
-        )
+    require_count(fusion, len(inputs))
     for value, example in zip(fusion.inputs, fusion.examples, strict=True):
         if isinstance(value, Tensor) and example and example.dtype not in (None, dtypes.torch_name(value.dtype)):
             raise FuseirError(

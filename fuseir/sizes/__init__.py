@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.ir import Example, Fusion, Scalar, ScalarValue, Tensor, dtypes
 from fuseir.ir.arithmetic import try_evaluate
+from fuseir.ir.graph import require_count
 from fuseir.ir.layout import dense_layout, strides_for
 from fuseir.ir.values import names_in
 from fuseir.sizes.demands import Demands, demands_of
@@ -44,10 +45,8 @@ def _check_kind(value: Tensor | Scalar, example: Example) -> None:
 
 
 def given_examples(fusion: Fusion) -> tuple[Example | None, ...]:
-    if fusion.examples and len(fusion.examples) != len(fusion.inputs):
-        raise FuseirError(
-            "input-mismatch", f"the fusion takes {len(fusion.inputs)} inputs, but {len(fusion.examples)} were given"
-        )
+    if fusion.examples:
+        require_count(fusion, len(fusion.examples))
     return fusion.examples or (None,) * len(fusion.inputs)
 
 

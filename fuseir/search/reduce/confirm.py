@@ -18,7 +18,7 @@ from fuseir.run.outcome import Outcome
 from fuseir.run.signature import signatures_of
 from fuseir.search.reduce.case import Case
 from fuseir.search.reduce.probes import Failure, Prober
-from fuseir.select import segment_of
+from fuseir.select.segment import segment_of
 
 _FEW_SEGMENTS = 4
 

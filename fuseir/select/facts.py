@@ -1,49 +1,14 @@
-"""Picks one fusion out of what was read, and applies what the user knows about it."""
+"""Applies what the user knows about a fusion and its text leaves out."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
-from fuseir.ir import Const, Example, Fusion, Op, Output, Scalar, Tensor, dtypes
-from fuseir.read.context import with_context
+from fuseir.diagnostics import FuseirError
+from fuseir.ir import Const, Example, Fusion, Op, Scalar, Tensor, dtypes
+from fuseir.ir.graph import require_count
 from fuseir.read.examples import read_number
-
-
-def first_error(fusion: Fusion) -> Diagnostic | None:
-    return next((found for found in fusion.diagnostics if found.severity == "error"), None)
-
-
-def _is_complete(fusion: Fusion) -> bool:
-    return all(found.code != "cut-off" for found in fusion.diagnostics)
-
-
-def choose(fusions: Sequence[Fusion], index: int | None, wants_segments: bool, said: list[Diagnostic]) -> Fusion:
-    """The fusion at `index`, or else the first complete one, with what the rest of the log adds to it."""
-    if index is not None:
-        if not 0 <= index < len(fusions):
-            raise FuseirError(
-                "no-such-fusion", f"there is no fusion {index}: the input holds {len(fusions)}, counted from 0"
-            )
-        return with_context(fusions, index)
-    index = min(
-        range(len(fusions)),
-        key=lambda at: (
-            wants_segments and not fusions[at].segments,
-            not _is_complete(fusions[at]),
-            fusions[at].stage == "scheduled",
-        ),
-    )
-    if len(fusions) > 1:
-        others = [f"{at} ({fusion.stage})" for at, fusion in enumerate(fusions[:7]) if at != index]
-        more = f" and {len(fusions) - 1 - len(others):,} more" if len(fusions) - 1 > len(others) else ""
-        message = f"using fusion {index} ({fusions[index].stage}); --fusion N picks {', '.join(others)}{more}"
-        said.append(note("other-fusions", message, fusions[index].line))
-        for fusion in (fusions[0], fusions[-1]):
-            if fusion is not fusions[index] and not _is_complete(fusion) and (cut := first_error(fusion)):
-                said.append(warning("cut-off", cut.message, cut.line))
-    return with_context(fusions, index)
 
 
 def _pair(flag: str, text: str) -> tuple[str, str]:
@@ -156,38 +121,7 @@ def with_shapes(fusion: Fusion, shapes: Sequence[str]) -> Fusion:
     return fusion._replace(examples=tuple(examples))
 
 
-def segment_of(fusion: Fusion, index: int, said: list[Diagnostic]) -> Fusion:
-    """One segment, counted in printed order, as a fusion of its own with the sizes that it has in the whole."""
-    from fuseir.check.usable import well_formed
-    from fuseir.ir.graph import defined, live_ops, pruned
-    from fuseir.sizes import solve
-    from fuseir.sizes.extract import extract
-
-    if not 0 <= index < len(fusion.segments):
-        held = (
-            f"it has {len(fusion.segments)}, counted from 0"
-            if fusion.segments
-            else "it has none. Dump with NVFUSER_DUMP=segmented_fusion"
-        )
-        raise FuseirError("no-such-segment", f"the fusion has no segment {index}: {held}", fusion.line)
-    segment, whole = fusion.segments[index], pruned(well_formed(fusion))
-    sizes = solve(whole)
-    said += sizes.diagnostics
-    known = {value.name: value for value in defined(whole)}
-    own = set(segment.ops)
-    listed = {value.name: known[value.name] for value in segment.inputs if value.name in known}
-    targets = {output.value.name: output.into for output in whole.outputs}
-    outputs = [Output(known[value.name], targets.get(value.name)) for value in segment.outputs if value.name in known]
-    # A pad's fill and the target of an in-place update are not printed, so a group may not list them.
-    needs = [
-        value.name
-        for op in live_ops(whole)
-        if op.out.name in own
-        for value in op.operands
-        if isinstance(value, Tensor | Scalar)
-    ]
-    made = {value.name for op in whole.ops if op.out.name in own for value in op.outputs}
-    for name in (*needs, *(output.into for output in outputs if output.into)):
-        if name not in made and name in known and (isinstance(known[name], Tensor) or known[name] in whole.inputs):
-            listed.setdefault(name, known[name])
-    return extract(whole, sizes, list(listed.values()), outputs)._replace(stage="segment", line=segment.line)
+def with_examples(fusion: Fusion, examples: tuple[Example, ...] | None) -> Fusion:
+    if examples is not None and not examples:
+        require_count(fusion, 0)
+    return fusion if examples is None else fusion._replace(examples=examples)

@@ -1,0 +1,63 @@
+"""Turns what a command raises into a message and an exit status."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import typer
+
+from fuseir.diagnostics import Diagnostic, FuseirError
+from fuseir.report.terminal import say
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def source_name(file: str) -> str:
+    return "<stdin>" if file == "-" else file
+
+
+@contextlib.contextmanager
+def located_in(file: str) -> Iterator[None]:
+    """Errors raised in here are about this file."""
+    try:
+        yield
+    except FuseirError as failure:
+        failure.source = failure.source or source_name(file)
+        raise
+
+
+def _fail(diagnostic: Diagnostic, source: str | None) -> typer.Exit:
+    say([diagnostic], source)
+    return typer.Exit(2)
+
+
+def reporting_errors(command: Command) -> Command:
+    @functools.wraps(command)
+    def run(*args: Any, **options: Any) -> Any:
+        try:
+            try:
+                return command(*args, **options)
+            finally:
+                sys.stdout.flush()
+        except FuseirError as failure:
+            about_file = failure.diagnostic.line is not None and isinstance(options.get("file"), str)
+            raise _fail(
+                failure.diagnostic, failure.source or (source_name(options["file"]) if about_file else None)
+            ) from None
+        except MemoryError:
+            raise _fail(FuseirError("too-large", "ran out of memory").diagnostic, None) from None
+        except OSError as failure:
+            # Python flushes once more as it exits, and would complain again.
+            with contextlib.suppress(OSError, ValueError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if isinstance(failure, BrokenPipeError):
+                raise typer.Exit(0) from None
+            where = f"{failure.filename}: " if failure.filename else ""
+            raise _fail(FuseirError("cannot-write", f"{where}{failure.strerror or failure}").diagnostic, None) from None
+
+    return cast(Command, run)
