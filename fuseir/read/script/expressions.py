@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import ast
-import itertools
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fuseir import limits
 from fuseir.diagnostics import FuseirError
+from fuseir.frontend.definition import DataType
 from fuseir.ir import Example
 from fuseir.read.script import tensors
-from fuseir.read.script.objects import Builtin, Function, Handle, Imported, Instance, Scope, Unknown, find
-
-FAILURES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-"""What working out plain data can raise. The script itself may be at fault, so the result is only unknown."""
-_LONGEST = 1 << 20
-_NUMBERS = (bool, int, float, complex)
-_SEQUENCES = (list, tuple, range, str)
+from fuseir.read.script.data import CONTAINERS, FAILURES, LONGEST, comparable, items_of
+from fuseir.read.script.objects import UNREAD, Function, Handle, Imported, Instance, Scope, Unknown, find
 
 # Each operator on plain data, and the call that it makes on a fusion's values.
 _OPERATORS: dict[type, tuple[Callable[..., Any], str | None]] = {
@@ -52,61 +47,6 @@ _OPERATORS: dict[type, tuple[Callable[..., Any], str | None]] = {
 }
 
 
-def items_of(value: Any) -> Sequence[Any]:
-    if type(value) not in (*_SEQUENCES, dict) or len(value) > _LONGEST:
-        raise TypeError("not a short sequence")
-    return list(value)
-
-
-def _on_items(function: Callable[..., Any]) -> Builtin:
-    def call(*args: Any, **options: Any) -> Any:
-        result = function(*(items_of(arg) if type(arg) is range else arg for arg in args), **options)
-        return list(result) if isinstance(result, Iterator) else result
-
-    return Builtin(call)
-
-
-def _numeric(function: Callable[..., Any]) -> Builtin:
-    def call(*args: Any) -> Any:
-        numbers = items_of(args[0]) if len(args) == 1 else args
-        if len(numbers) > 4096 or any(type(number) not in _NUMBERS for number in numbers):
-            raise TypeError("not numbers")
-        return function(numbers)
-
-    return Builtin(call)
-
-
-BUILTINS: dict[str, Any] = {
-    **{function.__name__: Builtin(function) for function in (abs, complex, float, int, len, range, round, slice)},
-    **{function.__name__: _on_items(function) for function in (dict, enumerate, list, reversed, sorted, tuple, zip)},
-    **{function.__name__: _numeric(function) for function in (all, any, max, min, sum)},
-    "bool": Builtin(lambda value: bool(value) if type(value) in _NUMBERS else int("not a number")),
-    "print": Builtin(lambda *args, **options: None, takes_unknowns=True),
-    "__name__": "__main__",
-    # Some releases print these bare.
-    "inf": math.inf,
-    "nan": math.nan,
-}
-
-
-def _enumerating(function: Callable[..., Any]) -> Builtin:
-    def call(*args: Any) -> list[Any]:
-        cases = list(itertools.islice(function(*(arg if type(arg) is int else items_of(arg) for arg in args)), 1025))
-        if len(cases) > 1024:
-            raise OverflowError
-        return cases
-
-    return Builtin(call)
-
-
-ITERTOOLS = {name: _enumerating(getattr(itertools, name)) for name in ("chain", "permutations", "product")}
-MATH: dict[str, Any] = {
-    **{name: getattr(math, name) for name in ("e", "inf", "nan", "pi")},
-    **{name: Builtin(getattr(math, name)) for name in ("ceil", "exp", "floor", "log", "log2", "pow", "sqrt")},
-    "prod": _numeric(math.prod),
-}
-
-
 def _bounded(kind: type, operands: Sequence[Any]) -> None:
     """Refuse arithmetic whose result would take unreasonable time or memory."""
     whole = [value for value in operands if type(value) is int]
@@ -115,14 +55,7 @@ def _bounded(kind: type, operands: Sequence[Any]) -> None:
         any(abs(value) >> 256 for value in whole)
         or (kind in (ast.Pow, ast.LShift) and len(whole) == 2 and whole[1] > 256)
         or (kind is ast.Mod and lengths)
-        or (kind in (ast.Add, ast.Mult) and sum(lengths) * math.prod(whole if kind is ast.Mult else ()) > _LONGEST)
-        or (
-            kind not in (ast.Add, ast.Mult)
-            and any(
-                find(value, (list, tuple), 0) and any(find(item, (list, tuple), 0) for item in value)
-                for value in operands
-            )
-        )
+        or (kind in (ast.Add, ast.Mult) and sum(lengths) * math.prod(whole if kind is ast.Mult else ()) > LONGEST)
     ):
         raise OverflowError
 
@@ -130,6 +63,21 @@ def _bounded(kind: type, operands: Sequence[Any]) -> None:
 class Expressions(ABC):
     def __init__(self, length: int) -> None:
         self._steps = -length
+        self._changed: dict[int, tuple[Any, Any]] = {}
+
+    def becomes(self, old: Any, new: Any) -> None:
+        """From now on every reference to `old` stands for `new`."""
+        if old is not new:
+            self._changed[id(old)] = old, new
+
+    def current(self, value: Any) -> Any:
+        passed = []
+        while id(value) in self._changed:
+            passed.append(value)
+            value = self._changed[id(value)][1]
+        for old in passed:
+            self.becomes(old, value)
+        return value
 
     @abstractmethod
     def attribute(self, owner: Any, name: str, node: ast.AST) -> Any: ...
@@ -157,12 +105,14 @@ class Expressions(ABC):
 
     def unknown(self, node: Any) -> Unknown:
         shown = ast.unparse(node.func) + "(...)" if isinstance(node, ast.Call) else ast.unparse(node)
+        self.spend(len(shown) // 8, node.lineno)
         return Unknown(f"`{shown.splitlines()[0][:60]}`", node.lineno)
 
     def truth(self, value: Any, node: ast.AST) -> bool | Unknown:
         if isinstance(value, Unknown):
             return value
-        return self.unknown(node) if isinstance(value, Example | Imported) else bool(value)
+        decides = isinstance(value, Instance) and {"__bool__", "__len__"} & value.kind.members.keys()
+        return self.unknown(node) if decides or isinstance(value, Example | Imported) else bool(value)
 
     def evaluate(self, node: ast.expr, scope: Scope) -> Any:
         self.spend(1, node.lineno)
@@ -171,7 +121,8 @@ class Expressions(ABC):
             self.skip([node], self.unknown(node), scope)
             return self.unknown(node)
         try:
-            return method(node, scope)
+            value = method(node, scope)
+            return self.current(value) if id(value) in self._changed else value
         except FAILURES:
             return self.unknown(node)
 
@@ -217,9 +168,11 @@ class Expressions(ABC):
     def _dict(self, node: ast.Dict, scope: Scope) -> Any:
         result: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
-            result.update(
-                self.evaluate(value, scope) if key is None else {self.evaluate(key, scope): self.evaluate(value, scope)}
-            )
+            if key is None:
+                result |= {**self.evaluate(value, scope)}
+            else:
+                name = self.evaluate(key, scope)
+                result[comparable(name)] = self.evaluate(value, scope)
         return result
 
     def _slice(self, node: ast.Slice, scope: Scope) -> Any:
@@ -231,7 +184,7 @@ class Expressions(ABC):
             return owner if isinstance(owner, Unknown) else key
         if isinstance(owner, Example):
             return tensors.subscript(owner, key)
-        return owner[key] if type(owner) in (*_SEQUENCES, dict) else self.unknown(node)
+        return owner[comparable(key)] if type(owner) in CONTAINERS else self.unknown(node)
 
     def _call(self, node: ast.Call, scope: Scope) -> Any:
         callee, args = self.evaluate(node.func, scope), self._elements(node.args, scope)
@@ -242,14 +195,20 @@ class Expressions(ABC):
                 args = self.unknown(keyword.value)
             else:
                 keywords.update({keyword.arg: value} if keyword.arg else value)
-        return self.call(callee, [args] if isinstance(args, Unknown) else args, keywords, node)
+        if isinstance(args, Unknown):
+            # They may be for any of the parameters, even one with a default.
+            function = getattr(callee, "wraps", callee)
+            if isinstance(function, Function):
+                keywords = dict.fromkeys(function.defaults, args) | keywords
+            args = [args]
+        return self.call(callee, args, keywords, node)
 
     def operate(self, kind: type, operands: list[Any], node: Any) -> Any:
         function, name = _OPERATORS[kind]
         handle = next((value for value in operands if isinstance(value, Handle)), None)
         if handle is not None and name is not None:
             return self.call_op(handle.owner, name, operands, {}, node.lineno)
-        if unknown := next((value for value in operands if isinstance(value, Unknown | Imported)), None):
+        if unknown := next((value for value in operands if isinstance(value, UNREAD)), None):
             return unknown if isinstance(unknown, Unknown) else self.unknown(node)
         if isinstance(operands[0], Example) and kind not in (ast.Is, ast.IsNot):
             if any(type(value) not in (int, float) for value in operands[1:]) or not str(operands[0].dtype).count(
@@ -258,9 +217,14 @@ class Expressions(ABC):
                 return self.unknown(node)
             result = tensors.with_other_values(operands[0])
             return result._replace(dtype="bool") if issubclass(kind, ast.cmpop) else result
-        if kind not in (ast.Add, ast.Is, ast.IsNot) and (
-            find(operands, Unknown, 2) or any(isinstance(value, Example) for value in operands)
-        ):
+        if kind in (ast.Is, ast.IsNot):
+            if all(isinstance(value, DataType) for value in operands):
+                function = operator.eq if kind is ast.Is else operator.ne
+        elif kind in (ast.In, ast.NotIn) and type(operands[1]) is dict:
+            comparable(operands[0])
+        elif kind not in (ast.Add, ast.Mult) or not any(type(value) in (list, tuple) for value in operands):
+            comparable(operands)
+        elif any(isinstance(value, Example | DataType) for value in operands):
             return self.unknown(node)
         _bounded(kind, operands)
         result = function(*operands)
@@ -306,6 +270,10 @@ class Expressions(ABC):
 
     def _listcomp(self, node: ast.ListComp | ast.GeneratorExp, scope: Scope) -> Any:
         inner, results = scope.new_child(), []
+        for part in ast.walk(node):
+            self.spend(1, node.lineno)
+            if isinstance(part, ast.NamedExpr):
+                inner.redirect(part.target.id, scope)
 
         def loop(level: int) -> Unknown | None:
             if level == len(node.generators):
@@ -313,7 +281,7 @@ class Expressions(ABC):
                 return None
             clause = node.generators[level]
             source = self.evaluate(clause.iter, inner)
-            if type(source) not in (*_SEQUENCES, dict):
+            if type(source) not in CONTAINERS:
                 return source if isinstance(source, Unknown) else self.unknown(clause.iter)
             for item in items_of(source):
                 self.assign(clause.target, item, inner)
@@ -323,7 +291,7 @@ class Expressions(ABC):
             return None
 
         if why := loop(0):
-            self.skip([node.elt], why, scope)
+            self.skip([node], why, inner)
         return why or results
 
     _generatorexp = _listcomp

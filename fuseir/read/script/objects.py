@@ -4,14 +4,29 @@ from __future__ import annotations
 
 import ast
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from fuseir.diagnostics import FuseirError
 from fuseir.frontend.definition import Definition
 
-Scope = ChainMap[str, Any]
+
+class Scope(ChainMap[str, Any]):
+    """Innermost first. The last two maps are the module's names and the built-in ones."""
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self.maps[0].get(f"*{name}", self.maps[0])[name] = value
+
+    def redirect(self, name: str, home: MutableMapping[str, Any]) -> None:
+        """Make assignments to `name` go to an outer scope."""
+        self.maps[0][f"*{name}"] = home
+
+    def declare(self, node: ast.Global | ast.Nonlocal) -> None:
+        module = self.maps[-2]
+        for name in node.names:
+            enclosing = () if isinstance(node, ast.Global) else self.maps[1:-2]
+            self.redirect(name, next((names for names in enclosing if name in names), module))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +58,9 @@ class Function:
     scope: Scope
     defaults: dict[str, Any]
     was_called: bool = False
+    binding: str = "method"
+    """How a class hands it out: also `staticmethod`, `classmethod` or `property`."""
+    owner: Class | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +70,14 @@ class Builtin:
     call: Callable[..., Any]
     takes_unknowns: bool = False
     wraps: Any = None
-    """The function that it calls, if it is a `functools.partial` or a bound method."""
+    """The function that it calls, as a partial or a bound method does, or the definition that it adds to."""
 
 
 @dataclass(eq=False)
 class Class:
     members: dict[str, Any]
     is_definition: bool
+    inherited: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -70,6 +89,12 @@ class Instance:
     definition: Definition | None = None
     attributes: dict[str, Any] = field(default_factory=dict)
     names: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True, eq=False)
+class Super:
+    instance: Instance
+    members: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +111,9 @@ class Handle:
     owner: Instance
     value: Any
     is_named: bool = False
+
+
+UNREAD = (Unknown, Imported)
 
 
 def find(value: Any, kinds: type | tuple[type, ...], depth: int = 1) -> Any:

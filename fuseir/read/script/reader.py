@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import ChainMap
 from typing import Any
 
 from fuseir.diagnostics import FuseirError, error
 from fuseir.ir import Fusion
-from fuseir.read.script.calls import DEFINITION, Calls, builds
-from fuseir.read.script.expressions import BUILTINS
+from fuseir.read.script.calls import Calls
+from fuseir.read.script.data import BUILTINS
+from fuseir.read.script.definitions import DEFINITION
+from fuseir.read.script.effects import builds
 from fuseir.read.script.objects import (
     Builtin,
     Function,
@@ -36,9 +37,12 @@ class ScriptReader(Calls):
         imports = {path.rpartition(".")[2]: self._imported(path) for path in _USUAL_IMPORTS}
         imports |= {
             "getattr": Builtin(lambda owner, name: self.attribute(owner, name, self._calling)),
+            "setattr": Builtin(self.set_attribute, takes_unknowns=True),
             "abs": Builtin(self._abs),
+            "map": Builtin(self._map),
+            "exec": Builtin(self._exec, takes_unknowns=True),
         }
-        scope: Scope = ChainMap({}, {**BUILTINS, **imports, "FusionDefinition": DEFINITION})
+        scope = Scope({}, {**BUILTINS, **imports, "FusionDefinition": DEFINITION})
         if body:
             scope.maps[1]["fd"] = self._instantiate(DEFINITION, body[0].lineno)
         self.run_to_end(body, scope)
@@ -115,7 +119,8 @@ class ScriptReader(Calls):
                         )
                     )
         count = len(self._instances)
-        self.call_function(function, args, cases, line)
+        with self.defining(takes_definition):
+            self.call_function(function, args, cases, line)
         for instance in self._instances[count:] if cases else ():
             self._warn(
                 instance,
@@ -127,7 +132,7 @@ class ScriptReader(Calls):
     def _finish(self, instance: Instance, scope: Scope) -> Fusion:
         definition = instance.definition
         assert definition is not None
-        inputs = scope.get("inputs")
+        inputs = self.current(scope.get("inputs"))
         if not instance.attributes.get("*ran") and type(inputs) in (list, tuple) and len(self._instances) <= 2:
             self._record_inputs(instance, inputs, None)
         if not definition.outputs:

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import ast
+import functools
+import operator
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fuseir.diagnostics import FuseirError
-from fuseir.read.script.expressions import FAILURES, Expressions, items_of
-from fuseir.read.script.objects import Class, Function, Imported, Instance, Scope, Unknown
+from fuseir.ir import Example
+from fuseir.read.script.data import FAILURES, call_method, comparable, items_of
+from fuseir.read.script.effects import Effects, own_nodes
+from fuseir.read.script.objects import Builtin, Class, Function, Instance, Scope, Super, Unknown
+from fuseir.read.script.tensors import overwritten
 
 _DEEPEST_CALLS = 40
+_BINDINGS = ("staticmethod", "classmethod", "property")
+_CLASS_BODY = "*class body"
 
 
 class _Leave(Exception):
@@ -21,19 +28,30 @@ class _Leave(Exception):
         self.kind, self.value = kind, value
 
 
-class Statements(Expressions):
+def _cannot_fail(node: ast.stmt) -> bool:
+    """A script that is worth reading has torch and nvFuser."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        module = node.names[0].name if isinstance(node, ast.Import) else node.module or ""
+        return module.startswith(("torch", "nvfuser"))
+    return isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
+
+
+@functools.lru_cache(1024)
+def _is_generator(node: ast.FunctionDef | ast.Lambda) -> bool:
+    body = node.body if isinstance(node.body, list) else [node.body]
+    return any(isinstance(part, ast.Yield | ast.YieldFrom) for part in own_nodes(body))
+
+
+class Statements(Effects):
     def __init__(self, length: int) -> None:
         super().__init__(length)
         self.functions: list[Function] = []
-        self.classes: list[Class] = []
         self._depth = 0
+        self.default_device = "cpu"
 
     @abstractmethod
     def named(self, name: str, value: Any) -> None:
         """A variable takes a value."""
-
-    @abstractmethod
-    def is_definition_class(self, base: Any) -> bool: ...
 
     def run(self, body: Sequence[ast.stmt], scope: Scope) -> None:
         for node in body:
@@ -43,7 +61,7 @@ class Statements(Expressions):
                 method(node, scope)
             elif isinstance(node, ast.Break | ast.Continue | ast.Raise):
                 raise _Leave(type(node))
-            elif not isinstance(node, ast.Pass | ast.Assert | ast.Delete):
+            elif not isinstance(node, ast.Pass | ast.Assert):
                 self.skip([node], Unknown(f"a `{type(node).__name__.lower()}` statement", node.lineno), scope)
 
     def run_to_end(self, body: Sequence[ast.stmt], scope: Scope) -> Any:
@@ -60,9 +78,9 @@ class Statements(Expressions):
             *zip(reversed(positional), reversed(spec.defaults), strict=False),
             *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
         ]
-        function = Function(
-            node, scope, {name.arg: self.evaluate(default, scope) for name, default in pairs if default}
-        )
+        defaults = {name.arg: self.evaluate(default, scope) for name, default in pairs if default}
+        # A method does not see the names of its class.
+        function = Function(node, scope.parents if _CLASS_BODY in scope.maps[0] else scope, defaults)
         self.functions.append(function)
         return function
 
@@ -82,11 +100,22 @@ class Statements(Expressions):
             bound[spec.vararg.arg] = tuple(args[len(positional) :])
         if spec.kwarg:
             bound[spec.kwarg.arg] = {name: value for name, value in keywords.items() if name not in names}
+        if function.owner is not None and args and isinstance(args[0], Instance):
+            parent = Super(args[0], function.owner.inherited)
+            bound["super"] = Builtin(lambda *_: parent)
         function.was_called = True
+        body, scope = function.node.body, function.scope.new_child(bound)
+        if _is_generator(function.node):
+            why = Unknown("a generator", function.node.lineno)
+            self.skip_call(function, why)
+            return why
         self._depth += 1
         try:
-            body, scope = function.node.body, function.scope.new_child(bound)
-            return self.run_to_end(body, scope) if isinstance(body, list) else self.evaluate(body, scope)
+            if not isinstance(body, list):
+                return self.evaluate(body, scope)
+            with self.may_be_left(body, scope, ast.Return) as early:
+                result = self.run_to_end(body, scope)
+            return early[0] if early else result
         finally:
             self._depth -= 1
 
@@ -96,19 +125,31 @@ class Statements(Expressions):
             self.named(target.id, value)
         elif isinstance(target, ast.Tuple | ast.List):
             self._unpack(target, value, scope)
-        elif isinstance(target, ast.Attribute) and isinstance(owner := self.evaluate(target.value, scope), Instance):
-            owner.attributes[target.attr] = value
+        elif isinstance(target, ast.Attribute):
+            self.set_attribute(self.evaluate(target.value, scope), target.attr, value)
             self.named(target.attr, value)
-        elif isinstance(target, ast.Subscript) and type(owner := self.evaluate(target.value, scope)) in (list, dict):
+        elif isinstance(target, ast.Subscript):
+            self._change_item(
+                target,
+                scope,
+                lambda owner, key: operator.setitem(owner, key, items_of(value) if type(key) is slice else value),
+            )
+
+    def _change_item(self, target: ast.Subscript, scope: Scope, change: Callable[[Any, Any], None]) -> None:
+        owner, key = self.evaluate(target.value, scope), self.evaluate(target.slice, scope)
+        if isinstance(owner, Example):
+            self.becomes(owner, overwritten(owner))
+        elif type(owner) in (list, dict):
             try:
-                owner[self.evaluate(target.slice, scope)] = value
+                change(owner, comparable(key))
             except FAILURES:
-                self.skip([target], self.unknown(target), scope)
+                self.spoil(owner, self.unknown(target))
 
     def _unpack(self, target: ast.Tuple | ast.List, value: Any, scope: Scope) -> None:
-        parts = list(value) if type(value) in (list, tuple) else []
+        is_short = type(value) in (list, tuple) or (type(value) is range and not value[256:])
+        parts = list(value) if is_short else []
         star = next((at for at, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
-        if star is not None and type(value) in (list, tuple):
+        if star is not None and is_short:
             end = len(parts) - (len(target.elts) - star - 1)
             parts[star:end] = [parts[star:end]]
         if len(parts) != len(target.elts):
@@ -129,46 +170,95 @@ class Statements(Expressions):
             self.assign(node.target, self.evaluate(node.value, scope), scope)
 
     def _run_augassign(self, node: ast.AugAssign, scope: Scope) -> None:
-        before = self.evaluate(node.target, scope)
-        value = self.evaluate(ast.copy_location(ast.BinOp(node.target, node.op, node.value), node), scope)
-        if type(before) is list and type(value) is list:
-            before[:] = value
-        else:
-            self.assign(node.target, value, scope)
+        before, operand = self.evaluate(node.target, scope), self.evaluate(node.value, scope)
+        is_container = type(before) in (list, dict)
+        try:
+            if is_container and isinstance(node.op, ast.Add):
+                call_method(before, "extend", operand)
+                self.spend(len(before), node.lineno)
+                return
+            value = self.operate(type(node.op), [before, operand], node)
+        except FAILURES:
+            value = self.unknown(node)
+        if is_container:
+            self.spoil(before, self.unknown(node))
+        self.assign(node.target, value, scope)
+
+    def _run_delete(self, node: ast.Delete, scope: Scope) -> None:
+        for target in node.targets:
+            if isinstance(target, ast.Subscript):
+                self._change_item(target, scope, operator.delitem)
+            else:
+                self.assign(target, self.unknown(node), scope)
+
+    def _run_global(self, node: ast.Global | ast.Nonlocal, scope: Scope) -> None:
+        scope.declare(node)
+
+    _run_nonlocal = _run_global
 
     def _run_return(self, node: ast.Return, scope: Scope) -> None:
         raise _Leave(ast.Return, node.value and self.evaluate(node.value, scope))
 
-    def _run_import(self, node: ast.Import, scope: Scope) -> None:
-        for alias in node.names:
-            top = alias.name.partition(".")[0]
-            scope[alias.asname or top] = Imported(alias.name if alias.asname else top)
+    def _run_import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
+        scope.update(self.imports(node))
 
-    def _run_importfrom(self, node: ast.ImportFrom, scope: Scope) -> None:
-        for alias in node.names:
-            scope[alias.asname or alias.name] = self.attribute(Imported(node.module or ""), alias.name, node)
+    _run_importfrom = _run_import
+
+    def _decorated(self, value: Any, decorators: Sequence[ast.expr], scope: Scope) -> Any:
+        """The script's own decorators are applied. Others, such as pytest's marks, are taken to change no result."""
+        for node in reversed(decorators):
+            name = node.func if isinstance(node, ast.Call) else node
+            if not isinstance(name, ast.Name):
+                continue
+            if name.id in _BINDINGS and isinstance(value, Function):
+                value.binding = name.id
+            elif isinstance(scope.get(name.id), Function | Class):
+                value = self.call(self.evaluate(node, scope), [value], {}, node)
+        return value
 
     def _run_functiondef(self, node: ast.FunctionDef, scope: Scope) -> None:
-        scope[node.name] = self.function(node, scope)
+        scope[node.name] = self._decorated(self.function(node, scope), node.decorator_list, scope)
 
     def _run_classdef(self, node: ast.ClassDef, scope: Scope) -> None:
-        bases = [self.evaluate(base, scope) for base in node.bases]
-        members = {
-            name: value for base in reversed(bases) if isinstance(base, Class) for name, value in base.members.items()
-        }
-        self.run_to_end(node.body, scope.new_child(members))
-        scope[node.name] = Class(members, any(map(self.is_definition_class, bases)))
-        self.classes.append(scope[node.name])
+        bases = [base for base in (self.evaluate(base, scope) for base in node.bases) if isinstance(base, Class)]
+        inherited = {name: value for base in reversed(bases) for name, value in base.members.items()}
+        own: dict[str, Any] = {_CLASS_BODY: True}
+        self.run_to_end(node.body, scope.new_child(own))
+        made = Class(inherited | own, any(base.is_definition for base in bases), inherited)
+        for member in own.values():
+            if isinstance(member, Function):
+                member.owner = made
+        self.classes.append(made)
+        scope[node.name] = self._decorated(made, node.decorator_list, scope)
 
     def _run_with(self, node: ast.With, scope: Scope) -> None:
+        device, defines = None, False
         for item in node.items:
             value = self.evaluate(item.context_expr, scope)
+            if isinstance(value, str):  # Of what the reader gives as a string, only `torch.device` can be entered.
+                device, self.default_device = device or self.default_device, value
+            elif isinstance(value, Instance) and value.definition is None:
+                methods, value = value.kind.members, self.unknown(item.context_expr)
+                self.skip_call([methods.get("__enter__"), methods.get("__exit__")], value)
+            defines |= isinstance(value, Instance)
             if item.optional_vars is not None:
                 self.assign(item.optional_vars, value, scope)
-        self.run(node.body, scope)
+        try:
+            with self.defining(defines):
+                self.run(node.body, scope)
+        finally:
+            self.default_device = device or self.default_device
 
     def _run_try(self, node: ast.Try, scope: Scope) -> None:
-        self.run([*node.body, *node.orelse, *node.finalbody], scope)
+        try:
+            self.run([*node.body, *node.orelse], scope)
+        except _Leave as leaving:
+            if leaving.kind is not ast.Raise or not node.handlers:
+                self.run(node.finalbody, scope)
+                raise
+        if not all(map(_cannot_fail, node.body)):
+            self.skip(node.handlers, Unknown("whether a `try` block fails", node.lineno), scope)
+        self.run(node.finalbody, scope)
 
     def _run_if(self, node: ast.If, scope: Scope) -> None:
         truth = self.truth(self.evaluate(node.test, scope), node.test)
@@ -195,13 +285,19 @@ class Statements(Expressions):
             self.skip([node], source if isinstance(source, Unknown) else self.unknown(node.iter), scope)
             return
         self.spend(len(items) // 16, node.lineno)
-        for item in items:
-            self.assign(node.target, item, scope)
-            if not self._turn(node.body, scope):
-                return
-        self.run(node.orelse, scope)
+        with self.may_be_left([node], scope, ast.Break):
+            # The body may add to a list, and Python then goes on.
+            for item in source if type(source) is list else items:
+                self.assign(node.target, item, scope)
+                if not self._turn(node.body, scope):
+                    return
+            self.run(node.orelse, scope)
 
     def _run_while(self, node: ast.While, scope: Scope) -> None:
+        with self.may_be_left([node], scope, ast.Break):
+            self._repeat(node, scope)
+
+    def _repeat(self, node: ast.While, scope: Scope) -> None:
         for _ in range(1 << 12):
             truth = self.truth(self.evaluate(node.test, scope), node.test)
             if isinstance(truth, Unknown):

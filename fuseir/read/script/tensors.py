@@ -196,8 +196,27 @@ def _is_dense(x: Any) -> bool:
     )
 
 
+def overwritten(x: Any) -> Any:
+    return x._replace(bounds=None, data=None, pattern=None)
+
+
 def with_other_values(x: Any, *_: Any, **__: Any) -> Any:
-    return (x if _is_dense(x) else _contiguous(x))._replace(bounds=None, data=None, pattern=None)
+    return overwritten(x if _is_dense(x) else _contiguous(x))
+
+
+def is_in_place(method: str) -> bool:
+    return method.endswith("_") and not method.startswith("_")
+
+
+def in_place(x: Any, method: str, /, *args: Any, **options: Any) -> Any:
+    """What a method such as `t_` leaves of a tensor."""
+    if method == "requires_grad_":
+        return x._replace(requires_grad=bool(args[0] if args else options.get("requires_grad", True)))
+    if method in ("as_strided_", "transpose_", "t_", "squeeze_", "unsqueeze_", "detach_"):
+        return METHODS[method[:-1]](x, *args, **options)._replace()
+    if method.startswith(("resize", "set_", "swap")):
+        raise ValueError("it may have any layout now")
+    return overwritten(x)
 
 
 def _full(size: Any, fill_value: Any, **options: Any) -> Example:
@@ -244,15 +263,14 @@ METHODS: dict[str, Callable[..., Any]] = {
     "type": _to,
     "cuda": lambda x, *_: _to(x, "cuda"),
     "cpu": lambda x: _to(x, "cpu"),
-    "clone": lambda x: x if _is_dense(x) else _contiguous(x),
+    "clone": lambda x: x._replace() if _is_dense(x) else _contiguous(x),
     "detach": lambda x: x._replace(requires_grad=False),
-    "requires_grad_": lambda x, flag=True: x._replace(requires_grad=bool(flag)),
     "size": lambda x, dim=None: x.shape if dim is None else x.shape[dim],
     "stride": lambda x, dim=None: x.stride if dim is None else x.stride[dim],
     "dim": lambda x: len(x.shape),
     "numel": lambda x: math.prod(x.shape),
     **{name: lambda x, dtype=DataType(dtype): _to(x, dtype) for name, dtype in DTYPES.items()},  # noqa: B008
-    **dict.fromkeys(("abs", "neg", "relu", "tril", "triu", "uniform_", "normal_"), with_other_values),
+    **dict.fromkeys(("abs", "neg", "relu", "tril", "triu"), with_other_values),
 }
 
 ATTRIBUTES: dict[str, Callable[[Any], Any]] = {

@@ -1,0 +1,131 @@
+"""Python's built-in functions and methods, on plain data of bounded size."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from fuseir.ir import Example
+from fuseir.read.script.objects import UNREAD, Builtin, Instance
+
+FAILURES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+"""What working out plain data can raise. The script itself may be at fault, so the result is only unknown."""
+LONGEST = 1 << 20
+CONTAINERS = (list, tuple, range, str, dict)
+_NUMBERS = (bool, int, float, complex)
+_MOST_COMPARED = 4096
+
+CHANGING = {
+    "append",
+    "clear",
+    "extend",
+    "insert",
+    "pop",
+    "popitem",
+    "remove",
+    "reverse",
+    "setdefault",
+    "sort",
+    "update",
+}
+"""The methods that change a list or a dict."""
+_READING = ("copy", "index", "count", "items", "keys", "values", "get")
+
+
+def comparable(value: Any) -> Any:
+    """The value, if Python compares and hashes it as the script would, and soon: shared parts can make it vast."""
+    waiting, seen = [value], 0
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, (*UNREAD, Example, Instance)):
+            raise TypeError("not plain data")
+        if type(part) in (list, tuple, dict):
+            if (seen := seen + len(part)) > _MOST_COMPARED:
+                raise OverflowError
+            waiting += [*part, *part.values()] if type(part) is dict else part
+    return value
+
+
+def items_of(value: Any) -> Sequence[Any]:
+    if type(value) not in CONTAINERS or len(value) > LONGEST:
+        raise TypeError("not a short sequence")
+    return list(value)
+
+
+def call_method(owner: Any, name: str, /, *args: Any, **options: Any) -> Any:
+    if name not in CHANGING and name not in _READING:
+        raise AttributeError(name)
+    if type(owner) is dict:
+        comparable(list(_dict(*args)) if name == "update" else args[:1])
+    elif name in ("remove", "sort", "index", "count"):
+        comparable([owner, args, options])
+    elif name == "extend":
+        args = (items_of(*args),)
+        items_of(range(len(owner) + len(args[0])))
+    result = getattr(owner, name)(*args, **options)
+    return list(result) if name in ("items", "keys", "values") else result
+
+
+def _dict(pairs: Any = (), /, **named: Any) -> dict[Any, Any]:
+    listed = pairs.items() if type(pairs) is dict else map(items_of, items_of(pairs))
+    return {comparable(key): value for key, value in listed} | named
+
+
+def _on_items(function: Callable[..., Any]) -> Builtin:
+    def call(*args: Any, **options: Any) -> Any:
+        result = function(*(arg if type(arg) is int else items_of(arg) for arg in args), **options)
+        return list(result) if isinstance(result, Iterator) else result
+
+    return Builtin(call)
+
+
+def _length(value: Any) -> int:
+    if type(value) in CONTAINERS:
+        return len(value)
+    return int(value.shape[0])
+
+
+def _numeric(function: Callable[..., Any]) -> Builtin:
+    def call(*args: Any) -> Any:
+        numbers = items_of(args[0]) if len(args) == 1 else args
+        if len(numbers) > _MOST_COMPARED or any(type(number) not in _NUMBERS for number in numbers):
+            raise TypeError("not numbers")
+        return function(numbers)
+
+    return Builtin(call)
+
+
+BUILTINS: dict[str, Any] = {
+    **{function.__name__: Builtin(function) for function in (abs, complex, float, int, range, round, slice)},
+    **{function.__name__: _on_items(function) for function in (enumerate, list, reversed, tuple, zip)},
+    **{function.__name__: _numeric(function) for function in (all, any, max, min, sum)},
+    "dict": Builtin(_dict),
+    "len": Builtin(_length),
+    "sorted": _on_items(lambda items, **options: sorted(comparable(items), **options)),
+    "bool": Builtin(lambda value: bool(value) if type(value) in _NUMBERS else int("not a number")),
+    "print": Builtin(lambda *args, **options: None, takes_unknowns=True),
+    "__name__": "__main__",
+    # Some releases print these bare.
+    "inf": math.inf,
+    "nan": math.nan,
+}
+
+
+def _enumerating(function: Callable[..., Any]) -> Builtin:
+    def call(*args: Any) -> list[Any]:
+        cases = list(itertools.islice(function(*(arg if type(arg) is int else items_of(arg) for arg in args)), 1025))
+        if len(cases) > 1024:
+            raise OverflowError
+        return cases
+
+    return Builtin(call)
+
+
+ITERTOOLS = {name: _enumerating(getattr(itertools, name)) for name in ("chain", "permutations", "product")}
+MATH: dict[str, Any] = {
+    **{name: getattr(math, name) for name in ("e", "inf", "nan", "pi")},
+    **{name: Builtin(getattr(math, name)) for name in ("ceil", "exp", "floor", "log", "log2", "pow", "sqrt")},
+    "prod": _numeric(math.prod),
+}

@@ -1,0 +1,167 @@
+"""Follows each `FusionDefinition` of a script: the calls that build it, and the inputs that it runs on."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from fuseir.diagnostics import FuseirError, warning
+from fuseir.frontend import CALLS, invoke
+from fuseir.frontend.definition import Definition
+from fuseir.ir import Const, Example, Expr, Scalar, Tensor
+from fuseir.ops.spec import Mismatch
+from fuseir.read.script.objects import (
+    UNREAD,
+    Class,
+    Function,
+    Handle,
+    Instance,
+    Unknown,
+    find,
+)
+from fuseir.read.script.statements import Statements
+
+DEFINITION = Class({}, is_definition=True)
+_TENSOR_NAME = re.compile(r"(?:T|t|tv)(\d{1,9})")
+
+
+def _unwrap(value: Any) -> Any:
+    """No call takes a list of lists."""
+    if type(value) in (list, tuple):
+        return [item.value if isinstance(item, Handle) else item for item in value]
+    return value.value if isinstance(value, Handle) else value
+
+
+def _wrap(owner: Instance, value: Any) -> Any:
+    if isinstance(value, Tensor | Scalar | Const | Expr):
+        return Handle(owner, value)
+    return type(value)(_wrap(owner, item) for item in value) if type(value) in (list, tuple) else value
+
+
+class Definitions(Statements):
+    def __init__(self, text: str) -> None:
+        super().__init__(len(text))
+        self._instances: list[Instance] = []
+        self._text = text
+        # Tensors that the script gives no number take those after its own.
+        self._first_spare = 1 + max(map(int, re.findall(rf"\b{_TENSOR_NAME.pattern}\b", text)), default=-1)
+
+    def _takes_definition(self, function: Function) -> bool:
+        first = next(iter(function.node.args.args), None)
+        return first is not None and (first.arg == "fd" or "FusionDefinition" in ast.unparse(first))
+
+    def _warn(self, instance: Instance, code: str, message: str, line: int | None) -> None:
+        if instance.definition is not None and all(found.code != code for found in instance.definition.diagnostics):
+            instance.definition.diagnostics.append(warning(code, message, line))
+
+    def _instantiate(self, kind: Class, line: int) -> Instance:
+        instance = Instance(kind, line, Definition() if kind.is_definition else None)
+        if instance.definition is not None:
+            instance.definition.next_tensor = self._first_spare
+            self._instances.append(instance)
+        return instance
+
+    def _define(self, instance: Instance) -> None:
+        """A subclass has its `definition` called when it first runs."""
+        members = instance.kind.members
+        if isinstance(members.get("definition"), Function) and instance.definition and not instance.definition.outputs:
+            with self.defining():
+                self.call_function(members["definition"], [instance], {}, instance.line)
+            if "schedule" in members or "multidevice_schedule" in members:
+                self._drop_schedule(instance, instance.line)
+
+    def _drop_schedule(self, instance: Instance, line: int) -> None:
+        self._warn(
+            instance,
+            "schedule-dropped",
+            "the script schedules or shards the fusion by hand; only its definition is read",
+            line,
+        )
+
+    def _execute(self, instance: Instance, line: int, inputs: Any = None, *rest: Any, **options: Any) -> Unknown:
+        self._define(instance)
+        if not instance.attributes.get("*ran"):
+            instance.attributes["*ran"] = True
+            self._record_inputs(instance, inputs, line)
+        if used := [name for name in ("_enable_options", "_disable_options") if options.get(name)]:
+            self._warn(
+                instance,
+                "options-dropped",
+                f"`{used[0]}` is not carried over; set NVFUSER_ENABLE or NVFUSER_DISABLE",
+                line,
+            )
+        return Unknown("the results of running a fusion", line)
+
+    def _record_inputs(self, instance: Instance, inputs: Any, line: int | None) -> None:
+        definition = instance.definition
+        if definition is None or type(inputs) not in (list, tuple):
+            return
+        flat = list(
+            map(
+                self.current,
+                (item for entry in inputs for item in (entry if type(entry) in (list, tuple) else (entry,))),
+            )
+        )
+        if len(flat) != len(definition.inputs):
+            if line is not None and not find(flat, Unknown):
+                self._warn(
+                    instance,
+                    "input-count",
+                    f"the script passes {len(flat)} inputs to a fusion that takes {len(definition.inputs)}; "
+                    "ignored them",
+                    line,
+                )
+            return
+        for at, value in enumerate(flat):
+            if isinstance(value, Example | int | float | complex):
+                definition.examples[at] = value if isinstance(value, Example) else Example(value=value)
+
+    def named(self, name: str, value: Any) -> None:
+        if (
+            isinstance(value, Handle)
+            and isinstance(value.value, Tensor)
+            and not value.is_named
+            and value.owner.definition
+        ):
+            value.is_named = True
+            found = _TENSOR_NAME.fullmatch(name)
+            if found and (wanted := f"T{int(found[1])}") not in value.owner.names:
+                value.owner.names.add(wanted)
+                value.value = value.owner.definition.rename_newest(value.value, wanted)
+
+    def is_building(self) -> bool:
+        latest = self._instances[-1].definition if self._instances else None
+        return bool(self.open_definitions or (latest and latest.inputs and not latest.outputs))
+
+    def call_op(self, owner: Instance, name: str, args: Sequence[Any], keywords: dict[str, Any], line: int) -> Any:
+        if name not in CALLS:
+            raise FuseirError("unknown-op", f"fuseir does not know the op `fd.ops.{name}`", line)
+        return self._invoke(owner, f"ops.{name}", CALLS[name], args, keywords, line)
+
+    def _invoke(
+        self, owner: Instance, name: str, function: Any, args: Sequence[Any], keywords: dict[str, Any], line: int
+    ) -> Any:
+        given = [*args, *keywords.values()]
+        self.spend(20, line)
+        for value in given:
+            if isinstance(value, Handle):
+                value.is_named = True
+            elif found := find(value, UNREAD):
+                raise (found if isinstance(found, Unknown) else Unknown(f"`{found.path}`", line)).refusal(line)
+        assert owner.definition is not None
+        owner.definition.line = line
+        try:
+            result = invoke(
+                function,
+                owner.definition,
+                list(map(_unwrap, args)),
+                {key: _unwrap(value) for key, value in keywords.items()},
+            )
+        except Mismatch as why:
+            raise FuseirError("bad-call", f"nvFuser would reject this call of `fd.{name}`: {why}", line) from None
+        # A call that changes nothing returns its operand.
+        return next((value for value in given if isinstance(value, Handle) and value.value is result), None) or _wrap(
+            owner, result
+        )

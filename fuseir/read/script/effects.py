@@ -1,0 +1,208 @@
+"""Passes over code that may or may not run: whatever it could change becomes unknown."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fuseir.frontend import METHODS
+from fuseir.ir import Example
+from fuseir.read.script.data import CHANGING
+from fuseir.read.script.expressions import Expressions
+from fuseir.read.script.objects import Builtin, Class, Function, Imported, Instance, Scope, Unknown
+from fuseir.read.script.tensors import is_in_place
+
+BUILDING = {"ops", *METHODS}
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_LOOPS = (ast.For, ast.While)
+
+
+def _builds_here(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr in BUILDING and getattr(node.value, "id", None) != "torch"
+
+
+def builds(node: ast.AST) -> bool:
+    return any(map(_builds_here, ast.walk(node)))
+
+
+def own_nodes(nodes: Sequence[ast.AST], closed: tuple[type, ...] = _FUNCTIONS) -> Iterator[ast.AST]:
+    """Every part of the code, but not the insides of the `closed` kinds."""
+    waiting = list(reversed(nodes))
+    while waiting:
+        yield (node := waiting.pop())
+        if not isinstance(node, closed):
+            waiting += reversed(list(ast.iter_child_nodes(node)))
+
+
+def _bound_name(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return None if isinstance(node.ctx, ast.Load) else node.id
+    return None if isinstance(node, ast.alias) else getattr(node, "name", None) or getattr(node, "rest", None)
+
+
+def _changed_by(node: ast.AST) -> ast.expr | None:
+    """The expression whose value this changes in place."""
+    if isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load):
+        return node.value
+    if isinstance(node, ast.Attribute) and (node.attr in CHANGING or is_in_place(node.attr)):
+        return node.value
+    if isinstance(node, ast.Call) and node.args and is_shuffle(node):
+        return node.args[0]
+    return node.target if isinstance(node, ast.AugAssign) else None
+
+
+def is_shuffle(call: ast.AST) -> bool:
+    """Any other function from outside the script is taken to leave its arguments alone."""
+    callee = getattr(call, "func", None)
+    return getattr(callee, "attr", getattr(callee, "id", None)) == "shuffle"
+
+
+def _is_same_import(old: Any, new: Any) -> bool:
+    if isinstance(old, Imported) and isinstance(new, Imported):
+        return True  # Both APIs' modules have the same names, and anything else from outside is unknown anyway.
+    return old is new or (isinstance(old, Builtin) and isinstance(new, Builtin)) or (type(old) is float and old == new)
+
+
+class Effects(Expressions):
+    def __init__(self, length: int) -> None:
+        super().__init__(length)
+        self.classes: list[Class] = []
+        self.open_definitions = 0
+        self._exits: list[tuple[type, list[Unknown]]] = []
+
+    @abstractmethod
+    def is_building(self) -> bool:
+        """Whether a definition is under way."""
+
+    @contextlib.contextmanager
+    def defining(self, does: bool = True) -> Iterator[None]:
+        self.open_definitions += does
+        try:
+            yield
+        finally:
+            self.open_definitions -= does
+
+    def imports(self, node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Any]]:
+        for alias in node.names:
+            if isinstance(node, ast.ImportFrom):
+                yield alias.asname or alias.name, self.attribute(Imported(node.module or ""), alias.name, node)
+            else:
+                top = alias.name.partition(".")[0]
+                yield alias.asname or top, Imported(alias.name if alias.asname else top)
+
+    def set_attribute(self, owner: Any, name: str, value: Any) -> None:
+        if isinstance(owner, Instance | Class):
+            (owner.attributes if isinstance(owner, Instance) else owner.members)[name] = value
+        elif isinstance(owner, Example) and name == "requires_grad":
+            self.becomes(owner, owner._replace(requires_grad=value is True))
+        elif isinstance(owner, Example) and name == "data":
+            self.becomes(owner, Unknown("a tensor whose `data` was replaced", None))
+
+    def spoil(self, value: Any, why: Unknown, inside: bool = False) -> None:
+        """Forget what a list, a dict or a tensor holds, and with `inside` what the things in it hold too."""
+        waiting, seen = [value], set()
+        while waiting:
+            if id(value := self.current(waiting.pop())) in seen:
+                continue
+            seen.add(id(value))
+            if inside and type(value) in (list, tuple, dict):
+                self.spend(len(value), why.line or 1)
+                waiting += value.values() if type(value) is dict else value
+            if type(value) in (list, dict, Example):
+                self.becomes(value, why)
+            if type(value) is list:
+                value[:] = [why]  # For whoever reaches it through another container.
+            elif type(value) is dict:
+                value.clear()
+                value[why] = why
+
+    @contextlib.contextmanager
+    def may_be_left(self, body: Sequence[ast.AST], scope: Scope, by: type) -> Iterator[list[Unknown]]:
+        """For a function's body or a loop. If skipped code may have left it early, what it did is in doubt.
+
+        One that defines a whole fusion is not: the fusion exists only in the runs that get that far.
+        """
+        doubts: list[Unknown] = []
+        self._exits.append((by, doubts))
+        try:
+            yield doubts
+        finally:
+            self._exits.pop()
+            if doubts and any(map(builds, body)):
+                doubts.clear()
+            elif doubts:
+                self._forget(body, doubts[0], scope, set())
+
+    def skip(self, nodes: Sequence[ast.AST], why: Unknown, scope: Scope) -> None:
+        for part in (part for node in nodes for part in ast.walk(node)):
+            if isinstance(part, ast.Attribute) and _builds_here(part):
+                raise why.refusal(part.lineno)
+        returns = [(ast.Return, part) for part in own_nodes(nodes) if isinstance(part, ast.Return)]
+        outside_loops = own_nodes(nodes, _FUNCTIONS + _LOOPS)
+        breaks = [(ast.Break, part) for part in outside_loops if isinstance(part, ast.Break | ast.Continue)]
+        for kind, part in (*returns, *breaks):
+            if self.is_building():
+                raise why.refusal(part.lineno)
+            next((doubts for by, doubts in reversed(self._exits) if by is kind), []).append(why)
+        self._forget(nodes, why, scope, set())
+
+    def skip_call(self, callees: Any, why: Unknown, seen: set[Function] | None = None) -> None:
+        """The script's own functions among these may be called any number of times."""
+        seen = set() if seen is None else seen
+        for callee in callees if type(callees) is list else [callees]:
+            function = getattr(callee, "wraps", callee)
+            if isinstance(function, Instance) and isinstance(callee, Builtin) and self.is_building():
+                raise why.refusal()
+            if isinstance(function, Function) and function not in seen:
+                seen.add(function)
+                node = function.node
+                if builds(node) and self.is_building():
+                    raise why.refusal(node.lineno)
+                parameters = {part.arg: why for part in ast.walk(node.args) if isinstance(part, ast.arg)}
+                body = node.body if isinstance(node.body, list) else [node.body]
+                self._forget(body, why, function.scope.new_child(parameters), seen)
+
+    def _forget(self, nodes: Sequence[ast.AST], why: Unknown, scope: Scope, seen: set[Function]) -> None:
+        parts = [part for node in nodes for part in ast.walk(node)]
+        self.spend(len(parts), why.line or 1)
+        # What is bound in here, or is a parameter, may stand for anything that the code names.
+        bound = {name for part in own_nodes(nodes) if (name := _bound_name(part))}
+        named = [scope.get(part.id) for part in parts if isinstance(part, ast.Name)]
+        methods = {part.attr for part in parts if isinstance(part, ast.Attribute)}
+        callees = [*named, *(kind.members.get(name) for kind in self.classes for name in methods & kind.members.keys())]
+        callees += [value.members.get("__init__") for value in named if isinstance(value, Class)]
+        inner = [part for value in callees if isinstance(value, Function) for part in ast.walk(value.node)]
+        self.spend(len(inner), why.line or 1)
+        if any(_changed_by(part) for part in inner):
+            self.spoil(tuple(value for value in named if type(value) is not Example), why, inside=True)
+        for part in (*parts, *inner):
+            if isinstance(part, ast.Attribute) and not isinstance(part.ctx, ast.Load):
+                for owner in named:
+                    if isinstance(owner, Instance | Class):
+                        self.set_attribute(owner, part.attr, why)
+        for part in parts:
+            if isinstance(part, ast.Global | ast.Nonlocal):
+                scope.declare(part)
+            elif isinstance(part, ast.Import | ast.ImportFrom):
+                for name, value in self.imports(part):
+                    scope[name] = value if _is_same_import(scope.get(name, value), value) else why
+            elif (changed := _changed_by(part)) is not None:
+                self._spoil_at(changed, why, scope, bound if not isinstance(part, ast.AugAssign) else set(), named)
+        self.skip_call(callees, why, seen)
+        scope.update(dict.fromkeys(bound, why))
+
+    def _spoil_at(self, place: ast.expr, why: Unknown, scope: Scope, bound: set[str], named: list[Any]) -> None:
+        path = []
+        while isinstance(place, ast.Attribute | ast.Subscript):
+            path.append(place)
+            place = place.value
+        if not isinstance(place, ast.Name) or place.id in bound:
+            self.spoil(tuple(named), why, inside=True)
+            return
+        value = scope.get(place.id)
+        while path and isinstance(value, Instance) and isinstance(step := path.pop(), ast.Attribute):
+            value = value.attributes.get(step.attr, value.kind.members.get(step.attr))
+        self.spoil(value, why, inside=bool(path))
