@@ -1,3 +1,4 @@
+import signal
 from typing import NamedTuple
 
 import pytest
@@ -21,3 +22,9 @@ def fuseir():
         return Ran(result.exit_code, result.stdout, result.stderr)
 
     return run
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _interruptible_children():
+    """A background job ignores Ctrl-C, and would pass that on to the processes that tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -20,6 +20,8 @@ from fuseir.run.device import Device, build_device, environment
 
 OLD = "0.2.22.dev20241030"
 NEWEST = bundled_builds()[-1].name
+NEEDED = ("0.2.6.dev20240709", "0.2.7.dev20240722", OLD, "0.2.23.dev20241201", NEWEST)
+"""What CI installs. `python tests/real.py` prints them."""
 
 
 def _missing(reason: str):
@@ -28,6 +30,7 @@ def _missing(reason: str):
 
 def release(name: str = NEWEST) -> Release:
     """An installed release, with its compile-only device built."""
+    assert name in NEEDED, "CI would not have this release"
     found = installed_release(name)
     if found is None:
         _missing(f"needs nvFuser {name}: run `fuseir releases install {name}`")
@@ -64,3 +67,7 @@ def gpu_releases(at_least: int = 1) -> tuple[Release, ...]:
 
 def gpu_release() -> Release:
     return gpu_releases()[-1]
+
+
+if __name__ == "__main__":
+    print(*NEEDED)

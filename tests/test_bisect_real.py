@@ -122,8 +122,7 @@ def test_an_interrupted_bisection_goes_on_where_it_stopped(versions, tmp_path):
     wait.touch()
     line = f"echo $FUSEIR_RELEASE >> {calls}; [ $FUSEIR_RELEASE = {FIXED} -a -e {wait} ] && sleep 600; true"
     command = [sys.executable, "-m", "fuseir", "bisect", "--versions", versions, "--command", line]
-    restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
-    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as first:
+    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as first:
         while first.poll() is None and not (calls.exists() and FIXED in calls.read_text()):
             time.sleep(0.05)
         first.send_signal(signal.SIGINT)
