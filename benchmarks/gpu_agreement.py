@@ -18,7 +18,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from fuseir.commands import common, running
+from fuseir.commands import loading, options, running
 from fuseir.diagnostics import FuseirError
 from fuseir.run.device import Device
 from fuseir.run.outcome import Outcome, segments_in
@@ -31,10 +31,10 @@ MOST_ELEMENTS = 1 << 22
 
 def load(path: Path) -> Trial | None:
     described = path.with_suffix(".json")
-    selection = common.Selection(str(path), inputs=described if described.exists() and described != path else None)
+    selection = options.Selection(str(path), inputs=described if described.exists() and described != path else None)
     try:
         with contextlib.redirect_stderr(io.StringIO()):
-            return running.trial(common.load(selection), common.ApiChoice.auto)
+            return running.trial(loading.load(selection), options.ApiChoice.auto)
     except FuseirError as failure:
         print(f"left out: {path}: {failure}")
         return None

@@ -20,7 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT))
 
-from fuseir.commands import common, running  # noqa: E402
+from fuseir.commands import loading, options, running  # noqa: E402
 from fuseir.releases.release import Release  # noqa: E402
 from fuseir.run.device import Device, environment  # noqa: E402
 from fuseir.run.runner import Runner  # noqa: E402
@@ -34,7 +34,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 def measure(release: Release, file: Path, repeats: int) -> dict[str, float]:
     with contextlib.redirect_stderr(io.StringIO()):
-        trial = running.trial(common.load(common.Selection(str(file))), common.ApiChoice.auto)
+        trial = running.trial(loading.load(options.Selection(str(file))), options.ApiChoice.auto)
     script, variables = next(iter(trial.scripts(release, Device()).values())), environment(release, Device())
 
     def by_hand() -> None:

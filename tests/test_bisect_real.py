@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import real
 
-from fuseir.commands import common, running
+from fuseir.commands import loading, options, running
 from fuseir.run.device import Device
 from fuseir.run.interpreter import evaluate
 from fuseir.run.runner import Runner
@@ -58,7 +58,7 @@ def journals(tmp_path, monkeypatch):
 @pytest.mark.release
 @pytest.mark.parametrize("path", FUSIONS, ids=lambda path: path.stem)
 def test_the_corpus_compiles_to_the_shapes_that_torch_gives(runner, path):
-    trial = running.trial(common.load(common.Selection(str(path))), common.ApiChoice.auto)
+    trial = running.trial(loading.load(options.Selection(str(path))), options.ApiChoice.auto)
     outcome = trial.run(runner).outcome
     assert outcome.kind == "ok", outcome.message
     expected = evaluate(trial.fusion).outputs
