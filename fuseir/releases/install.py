@@ -116,7 +116,8 @@ def _install_torch(build: Build, notify: Notify) -> str:
         except UvError as failure:
             raise UvError(f"it needs Python {' or '.join(pythons)}: put one on PATH. uv said: {failure}") from None
         numpy = "numpy<2" if version_key(build.torch) < (2, 4) else "numpy"
-        _pip_install(folder, notify, f"torch=={build.torch}", numpy, "setuptools")
+        # Old builds of torch import these two without asking for them.
+        _pip_install(folder, notify, f"torch=={build.torch}", numpy, "setuptools", "packaging")
         site = _site(folder, python)
         # torch 2.1 bundles an older nvFuser, whose library would be loaded in place of the release's.
         shutil.rmtree(site / "nvfuser", ignore_errors=True)
