@@ -188,3 +188,12 @@ def test_any_chunking_gives_the_same_result():
 
     data = (NEW / "two_reductions.log").read_bytes().replace(b"\n", b"\r\n") * 2
     assert list(iter_fusions(Trickle(data))) == list(iter_fusions(io.BytesIO(data)))
+
+
+def test_a_copy_of_a_scalar_takes_two_lines():
+    x, y = "T0_g_float[iS0{i0}]", "T1_g_float[iS2{( i0 + ( i1 ) )}rf]"
+    text = body([x, "i1"], [y], "i5", "   = Set( i1, cache_op=Streaming )", y, f"   = pad( {x}, {{0, i5}} )")
+    fusion = one(text)
+    assert fusion.diagnostics == () and tokens(emit_text(fusion)) == tokens(text)
+    assert evaluate(fusion, [torch.ones(2), 3]).outputs[0].tolist() == [1, 1, 0, 0, 0]
+    assert [found.code for found in one(text.replace("i5\n", "i7\ni5\n")).diagnostics] == ["foreign-line"]

@@ -20,7 +20,7 @@ from fuseir.read.values import build, read_atom, split_atoms
 
 Lines = Iterable[tuple[int, str]]
 
-_STARTS = re.compile(rf"\(? ?T\d+_|{SCALAR} ?=|Grouped\w+\(")
+_STARTS = re.compile(rf"\(? ?T\d+_|{SCALAR}(?: ?=|$)|Grouped\w+\(")
 _CONTINUES = re.compile(r"[=,)]|(?:[-+*/%<>&|^]|[<>=!]=|<<|>>|&&|\|\|) .*;$|(?:initial value|allreduce) =")
 _NOT_A_STATEMENT = re.compile(r"(?:Outer split|Split|Merge|Resize|Partition|Combine|\w+\(2D\)):|\(\d+\)$")
 _OPEN_ENDS = (",", "(", "(Avg)", "(Var)")
@@ -156,6 +156,8 @@ class StatementReader:
             self.diagnostics.append(note("foreign-line", f"skipped a line that is not IR: `{line[:60]}`", number))
 
     def _add(self, text: str, line: int) -> None:
+        if text.isidentifier():  # Only a copy of a scalar has its name on a line of its own.
+            return self._skip(text, line)
         if len(self.ops) >= limits.OPS:
             raise FuseirError("too-large", f"a fusion may have at most {limits.OPS:,} ops", line)
         try:
