@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
+from samples import CORPORA
 
 from fuseir.check.checker import check
 from fuseir.read import iter_fusions, read_text
@@ -115,13 +116,10 @@ def test_a_scheduled_kernel_is_checked_for_structure_alone(fuseir):
 
 
 def test_sizes_left_behind_by_a_moved_repeat_are_notes(fuseir):
-    x, wide = "T0_g_float[bS0{1 ex 8}, iS1{5}]", "T3_l_float[bS7{1 ex 40}]"
-    one, squeezed, out = "T4_l_float[bS8{1}]", "T1_l_float[iS2{5}]", "T2_g_float[iS3{5}]"
-    rest = f"{one}\n   = full({{1}}, float(1));\n{wide} = expand( {one} )\n{out}\n   = {squeezed}\n   * {wide};\n"
-    text = dump(f"{squeezed}\n   = squeeze( {x}, flags = {{true, false}} )\n{rest}", [out]).replace(T0, x)
+    text = (CORPORA / "dumps" / "0.2.36" / "tiled_heads.log").read_text()
     moved = fuseir("check", stdin=text)
     assert moved.code == 0 and "stale-extent" in moved.err
-    assert fuseir("check", stdin=text.replace("1 ex 8", "1")).code == 1
+    assert fuseir("check", stdin=text.replace("{1 ex 3}", "{1}")).code == 1
 
 
 @pytest.mark.parametrize(

@@ -3,33 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from fuseir.check.stale import refreshed_op, shows_moved_repeat
 from fuseir.check.structure import Graph
 from fuseir.check.types import check_types
 from fuseir.diagnostics import Diagnostic, note
-from fuseir.ir import ONE, Axis, Const, Fusion, Op, Scalar, Tensor
+from fuseir.ir import ONE, Const, Op, Scalar, Tensor
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import defined, extent_names
 from fuseir.ops import SPECS
+from fuseir.ops.builder import Builder
 from fuseir.ops.spec import Mismatch, Rules
-
-
-class _AfterMovedRepeat(Rules):
-    """nvFuser moves a repeat past the ops that follow it, and shrinks the repeated axis in those ops.
-
-    It leaves the old size in their expanded operands and in the range of an axis that a slice keeps whole.
-    """
-
-    def __init__(self, op: Op) -> None:
-        self.is_slice = op.kind == "slice"
-
-    def join(self, axes: Sequence[Axis]) -> Axis:
-        return super().join([axis for axis in axes if axis.kind != "b"] or axes)
-
-    def declared(self, have: Axis, want: Axis) -> None:
-        if have.rf or not self.is_slice:
-            super().declared(have, want)
 
 
 def _mismatch(op: Op, rules: Rules) -> str | None:
@@ -38,16 +23,6 @@ def _mismatch(op: Op, rules: Rules) -> str | None:
     except Mismatch as why:
         return str(why)
     return None
-
-
-def _shows_moved_repeat(fusion: Fusion) -> bool:
-    """The pass squeezes the expanded axis of the repeat away."""
-    squeezes = (op for op in fusion.ops if op.kind == "squeeze" and op.tensors)
-    return fusion.stage != "script" and any(
-        flag and axis.is_expanded
-        for op in squeezes
-        for flag, axis in zip(op.args.get("flags", ()), op.tensors[0].dims, strict=False)
-    )
 
 
 def _foreign_extent(op: Op, sizes: set[str]) -> str | None:
@@ -66,14 +41,14 @@ def _foreign_extent(op: Op, sizes: set[str]) -> str | None:
 
 
 def type_faults(graph: Graph) -> Iterator[Diagnostic]:
-    rules, moved_repeat = Rules(), _shows_moved_repeat(graph.fusion)
+    rules, moved_repeat = Rules(), shows_moved_repeat(graph.fusion)
     sizes = {value.name for value in defined(graph.fusion) if isinstance(value, Scalar)}
     sizes.update(name for value in graph.fusion.inputs if isinstance(value, Tensor) for name in extent_names(value))
     for op in graph.fusion.ops:
         if (why := _mismatch(op, rules) or _foreign_extent(op, sizes)) is None:
             continue
         name, operands = op.out.name, list(dict.fromkeys(tensor.name for tensor in op.tensors))
-        if moved_repeat and _mismatch(op, rules) and _mismatch(op, _AfterMovedRepeat(op)) is None:
+        if moved_repeat and _mismatch(op, rules) and _mismatch(refreshed_op(op, Builder()), rules) is None:
             message = f"in {name} = {op.kind}(...), {why}; nvFuser leaves such a size behind when it moves a repeat"
             yield note("stale-extent", message, op.line, name)
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fuseir.check.stale import refreshed
 from fuseir.check.types import check_types
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.ir import Fusion, Op, Tensor, dtypes
@@ -43,6 +44,7 @@ def well_formed(fusion: Fusion) -> Fusion:
         raise FuseirError("scheduled", message, fusion.line)
     if not fusion.outputs:
         raise FuseirError("no-outputs", "the fusion has no outputs", fusion.line)
+    fusion = refreshed(fusion)
     live = live_ops(fusion)
     made: set[str] = set()
     for line, values in ((fusion.line, fusion.inputs), *((op.line, op.outputs) for op in fusion.ops)):

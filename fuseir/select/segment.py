@@ -23,7 +23,8 @@ def segment_of(fusion: Fusion, index: int, said: list[Diagnostic]) -> Fusion:
             else "it has none. Dump with NVFUSER_DUMP=segmented_fusion"
         )
         raise FuseirError("no-such-segment", f"the fusion has no segment {index}: {held}", fusion.line)
-    segment, whole = fusion.segments[index], pruned(well_formed(fusion))
+    fusion = well_formed(fusion)
+    segment, whole = fusion.segments[index], pruned(fusion)
     sizes = solve(whole)
     said += sizes.diagnostics
     known = {value.name: value for value in defined(whole)}
