@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from fuseir.check.aliasing import is_broadcast_race
 from fuseir.check.races import find_races
+from fuseir.check.repeats import misordered_repeats
 from fuseir.check.storage import Storage
 from fuseir.diagnostics import Diagnostic
 from fuseir.ir import Fusion
@@ -17,41 +18,61 @@ from fuseir.ir import Fusion
 Verdict = Literal["yes", "maybe", "no"]
 
 
+class Place(NamedTuple):
+    value: str
+    target: str | None = None
+    """The input that it is written into."""
+
+
+class Change(NamedTuple):
+    source: str
+    """The pull request."""
+    day: date
+    version: str
+    """The version that nvFuser's main branch had then. It has builds on both sides of the change."""
+    commits: str = ""
+    """The commits of that version from a fix on. A build's version ends in its commit, and gives no date."""
+
+
 class Miscompilation(NamedTuple):
     code: str
     effect: str
-    """What happens to a write. Has `{value}` and `{target}` in it."""
-    pattern: Callable[[Storage], Iterator[int]]
-    """Gives the position of each affected output."""
-    source: str
-    """The pull request that fixed it."""
-    fixed_on: date
-    fixed_during: str
-    """The version that nvFuser's main branch had then. It has builds on both sides of the fix."""
-    fixed_commits: str
-    """The commits of that version from the fix on. A build's version ends in its commit, and gives no date."""
+    """Has `{value}` in it, and `{target}` for a write."""
+    pattern: Callable[[Storage], Iterator[Place]]
+    change: Change
+    """The fix, or else what began it."""
+    unfixed_in: str | None = None
+    """If there is no fix: the last version known to have it."""
+    workaround: str = ""
 
 
-def _copies(storage: Storage) -> Iterator[int]:
+def _copies(storage: Storage) -> Iterator[Place]:
     """Alias analysis took a view of an input, or of another output, to need no kernel."""
     listed = {output.value.name for output in storage.fusion.outputs}
     views_output: set[str] = set()
     for view, source in storage.viewed.items():
         if source in listed or source in views_output:
             views_output.add(view)
-    for at, value, _ in storage.writes():
+    for _, value, target in storage.writes():
         if storage.base(value.name) in storage.inputs or value.name in views_output:
-            yield at
+            yield Place(value.name, target)
 
 
-def _returned_after_written(storage: Storage) -> Iterator[int]:
+def _returned_after_written(storage: Storage) -> Iterator[Place]:
     first_listed = {output.value.name: at for at, output in reversed(list(enumerate(storage.fusion.outputs)))}
     returned = {value.name for _, value in storage.returns()}
-    return (at for at, value, _ in storage.writes() if value.name in returned and first_listed[value.name] == at)
+    for at, value, target in storage.writes():
+        if value.name in returned and first_listed[value.name] == at:
+            yield Place(value.name, target)
 
 
-def _broadcast_races(storage: Storage) -> Iterator[int]:
-    return (race.output for race in find_races(storage) if is_broadcast_race(race))
+def _broadcast_races(storage: Storage) -> Iterator[Place]:
+    written = (storage.fusion.outputs[race.output] for race in find_races(storage) if is_broadcast_race(race))
+    return (Place(output.value.name, output.into) for output in written)
+
+
+def _misordered_repeats(storage: Storage) -> Iterator[Place]:
+    return (Place(op.out.name) for op in misordered_repeats(storage.ops))
 
 
 _FROM_2638 = "e1a3019 1fd17d2 e4b6bc6 2c3c08f 7bb122a 59a951f b62292b 812a8c8"
@@ -66,28 +87,27 @@ MISCOMPILATIONS = (
         "version-lost-copy",
         "the copy of {value} into {target} does nothing",
         _copies,
-        "NVIDIA/Fuser#2638",
-        date(2024, 7, 19),
-        "0.2.7",
-        _FROM_2638,
+        Change("NVIDIA/Fuser#2638", date(2024, 7, 19), "0.2.7", _FROM_2638),
     ),
     Miscompilation(
         "version-lost-output",
         "{value} is written into {target} but missing from the outputs",
         _returned_after_written,
-        "NVIDIA/Fuser#2566",
-        date(2024, 7, 15),
-        "0.2.7",
-        _FROM_2566,
+        Change("NVIDIA/Fuser#2566", date(2024, 7, 15), "0.2.7", _FROM_2566),
     ),
     Miscompilation(
         "version-broadcast-race",
         "{value} is written into {target} by the kernel that broadcasts the old {target}",
         _broadcast_races,
-        "NVIDIA/Fuser#2999",
-        date(2024, 10, 28),
-        "0.2.21",
-        "f097e58 0d169fe fcd5c78 b2d8b31 f6975f3 81d1667",
+        Change("NVIDIA/Fuser#2999", date(2024, 10, 28), "0.2.21", "f097e58 0d169fe fcd5c78 b2d8b31 f6975f3 81d1667"),
+    ),
+    Miscompilation(
+        "version-repeat-order",
+        "the repeat that makes {value} gives a b a b in place of a a b b",
+        _misordered_repeats,
+        Change("NVIDIA/Fuser#4338", date(2025, 5, 2), "0.2.27"),
+        unfixed_in="0.2.36",
+        workaround="a `set` after the reshape avoids it",
     ),
 )
 
@@ -97,42 +117,56 @@ def _numbers(version: str) -> tuple[int, ...]:
 
 
 def affects(bug: Miscompilation, release: str) -> Verdict:
-    """A bare version, or a build from the very day of the fix, may fall on either side."""
+    """A bare version, or a build from the very day of the change, may fall on either side."""
     from fuseir.releases.spec import period_of
 
-    version, first, last = period_of(release)
-    if version != bug.fixed_during:
-        return "yes" if _numbers(version) < _numbers(bug.fixed_during) else "no"
-    if first > bug.fixed_on or release.partition("+git")[2][:7] in bug.fixed_commits.split():
-        return "no"
-    return "yes" if last < bug.fixed_on else "maybe"
+    (version, first, last), change = period_of(release), bug.change
+    if bug.unfixed_in and _numbers(version) > _numbers(bug.unfixed_in):
+        return "maybe"
+    if version != change.version:
+        is_after = _numbers(version) > _numbers(change.version)
+    elif first > change.day or release.partition("+git")[2][:7] in change.commits.split():
+        is_after = True
+    elif last < change.day:
+        is_after = False
+    else:
+        return "maybe"
+    return "yes" if is_after == bool(bug.unfixed_in) else "no"
 
 
-def _effect(bug: Miscompilation, fusion: Fusion, output: int) -> str:
-    value, target, _ = fusion.outputs[output]
-    return bug.effect.format(value=value.name, target=target)
-
-
-def _fix(bug: Miscompilation) -> str:
-    major, minor, patch = _numbers(bug.fixed_during)
-    advice = f"use {major}.{minor}.{patch + 1} or later"
-    return f"{bug.source} fixed that on {bug.fixed_on}, during {bug.fixed_during}; {advice}"
+def _history(bug: Miscompilation) -> str:
+    source, day, version, _ = bug.change
+    if bug.unfixed_in:
+        return f"{source} began that on {day}, during {version}, and {bug.unfixed_in} has no fix; {bug.workaround}"
+    major, minor, patch = _numbers(version)
+    return f"{source} fixed that on {day}, during {version}; use {major}.{minor}.{patch + 1} or later"
 
 
 def version_hazards(storage: Storage, release: str) -> Iterator[Diagnostic]:
     for bug in MISCOMPILATIONS:
         verdict = affects(bug, release)
-        for at in bug.pattern(storage) if verdict != "no" else ():
-            value, target, _ = storage.fusion.outputs[at]
+        for place in bug.pattern(storage) if verdict != "no" else ():
             where = f"in {'some builds of ' * (verdict == 'maybe')}nvFuser {release}"
-            made = storage.made_by.get(value.name)
+            made = storage.made_by.get(place.value)
             yield Diagnostic(
                 bug.code,
                 "warning",
-                f"{where}, {_effect(bug, storage.fusion, at)}. {_fix(bug)}",
+                f"{where}, {bug.effect.format(**place._asdict())}. {_history(bug)}",
                 made.line if made else storage.fusion.line,
-                (value.name, str(target)),
+                tuple(filter(None, place)),
             )
+
+
+def _condition(bug: Miscompilation) -> list[str]:
+    changed = _numbers(bug.change.version)
+    if bug.unfixed_in:
+        return [f"if {changed} <= release <= {_numbers(bug.unfixed_in)}:"]
+    return [
+        "fixed_commits = (",
+        *(f'    "{part} "' for part in textwrap.wrap(bug.change.commits, 104)),
+        ").split()",
+        f"if release < {changed} or (release == {changed} and commit[:7] not in fixed_commits):",
+    ]
 
 
 def version_guard(fusion: Fusion, module: str) -> list[str]:
@@ -140,15 +174,11 @@ def version_guard(fusion: Fusion, module: str) -> list[str]:
     storage = Storage(fusion, fusion.ops)
     lines: list[str] = []
     for bug in MISCOMPILATIONS:
-        if (at := next(bug.pattern(storage), None)) is None:
+        if (place := next(bug.pattern(storage), None)) is None:
             continue
-        fixed = _numbers(bug.fixed_during)
-        reason = f" would give a wrong result: {_effect(bug, fusion, at)}. {_fix(bug)}."
+        reason = f" would give a wrong result: {bug.effect.format(**place._asdict())}. {_history(bug)}."
         lines += [
-            "fixed_commits = (",
-            *(f'    "{part} "' for part in textwrap.wrap(bug.fixed_commits, 104)),
-            ").split()",
-            f"if release < {fixed} or (release == {fixed} and commit[:7] not in fixed_commits):",
+            *_condition(bug),
             "    raise RuntimeError(",
             f'        f"nvFuser {{{module}.version()}}"',
             *(f"        {json.dumps(part)}" for part in textwrap.wrap(reason, 104, drop_whitespace=False)),
