@@ -99,3 +99,10 @@ def test_crashes():
     assert crash_signature(-11, "Fatal Python error: Segmentation fault") == crash_signature(139, "") == "SIGSEGV"
     uncaught = f"terminate called after throwing an instance of 'nvfError'\n  what(): {in_2024('Bad loop')}"
     assert crash_signature(-6, uncaught) == "index_compute.cpp: Bad loop"
+
+
+def test_a_failure_in_a_legacy_definition_is_named_by_its_cause():
+    cause = "Not a valid IterType: n" + raised("resize", "/w/csrc/ir/nodes.cpp", 2764)
+    wrapper = "\nDetected exception while building Fusion Ir. The failing RecordFunctor is: T3 = fd.ops.pad(T2, [0, 2])"
+    message = in_2024(f"{wrapper}\nNvFuser error message is: {cause}\n", "/w/csrc/python_frontend/fusion_state.cpp")
+    assert signatures_of(message) == signatures_of(cause) == ("nodes.cpp: Not a valid IterType: n",)

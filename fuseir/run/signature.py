@@ -18,6 +18,8 @@ _RAISED = re.compile(r"^Exception raised from (?P<function>.+?) at (?P<path>.+?)
 _CONDITION = re.compile(
     r"Expected (?P<condition>.+?)(?: \.(?:\s+|$)| to be true, but got false\.\s*(?:\(Could.*)?)", re.DOTALL
 )
+# The legacy frontend wraps every failure in a definition in the same assertion.
+_IN_DEFINITION = re.compile(r"^NvFuser error message(?: is)?: ?", re.MULTILINE)
 _NVRTC = re.compile(r"NVRTC compile error:.*?\berror\b *(?:#\S+)?: (?P<message>[^\n]+)", re.DOTALL)
 _VALUE = re.compile(
     r"\bT\d+(?:_\w+)?(?:\[[^\]]*\]?)?(?: \w+_pos\( \d+ \))*"  # a tensor
@@ -75,6 +77,7 @@ def without_backtraces(message: str) -> str:
 def _signature(message: str, exception: str | None) -> str:
     if compiler := _NVRTC.search(message):
         return f"nvrtc: {_normalised(compiler['message'])}"
+    message = _IN_DEFINITION.split(message)[-1]
     raised = _RAISED.search(message)
     text = message[: raised.start()] if raised else message
     # Of nested assertions, the innermost is the cause.
