@@ -147,3 +147,13 @@ def test_no_errors_in_what_real_releases_printed():
     fusions = [(path.name, fusion) for path in paths if ".log" in path.suffixes for fusion in iter_fusions(path)]
     assert len(fusions) > 20
     assert [(name, one) for name, fusion in fusions for one in check(fusion) if one.severity == "error"] == []
+
+
+def test_an_expanded_axis_that_no_op_made_is_a_note_and_is_expanded(fuseir):
+    x, out = "T0_g_float[iS0{5}, bS1{1}]", "T2_g_float[iS2{5}, bS3{1 ex 4}]"
+    text = dump(f"{out}\n   = -{x};\n", [out]).replace(T0, x)
+    checked = fuseir("check", stdin=text)
+    assert checked.code == 0 and "stale-extent" in checked.err
+    assert "T2 float32[5, 4]" in fuseir("run", stdin=text).out
+    assert "shape=[5, 4]" in fuseir("emit", stdin=text).out
+    assert fuseir("check", stdin=text.replace("bS3{1 ex 4}", "iS3{4}")).code == 1

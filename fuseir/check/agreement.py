@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from fuseir.check.stale import refreshed_op, shows_moved_repeat
+from fuseir.check.stale import refreshed_ops, shows_moved_repeat
 from fuseir.check.structure import Graph
 from fuseir.check.types import check_types
 from fuseir.diagnostics import Diagnostic, note
@@ -48,8 +48,9 @@ def type_faults(graph: Graph) -> Iterator[Diagnostic]:
         if (why := _mismatch(op, rules) or _foreign_extent(op, sizes)) is None:
             continue
         name, operands = op.out.name, list(dict.fromkeys(tensor.name for tensor in op.tensors))
-        if moved_repeat and _mismatch(op, rules) and _mismatch(refreshed_op(op, Builder()), rules) is None:
-            message = f"in {name} = {op.kind}(...), {why}; nvFuser leaves such a size behind when it moves a repeat"
+        fresh = refreshed_ops(op, Builder(), moved_repeat)
+        if _mismatch(op, rules) and not any(_mismatch(one, rules) for one in fresh):
+            message = f"in {name} = {op.kind}(...), {why}; nvFuser's passes leave such sizes behind"
             yield note("stale-extent", message, op.line, name)
         else:
             message = f"{name} = {op.kind}(...) is not valid: {why}"

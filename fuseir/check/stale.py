@@ -1,7 +1,8 @@
-"""The sizes that nvFuser leaves behind when it moves a repeat past the ops that follow it.
+"""Sizes that nvFuser's passes leave behind, in IR that it then compiles without harm.
 
-It shrinks the repeated axis in those ops, but not in their expanded operands, nor in the range of a slice that keeps
-the axis whole.
+When it moves a repeat past the ops that follow it, it shrinks the repeated axis in those ops, but not in their expanded
+operands, nor in the range of a slice that keeps the axis whole. When it concretizes a dynamic expand, it may drop the
+expand and leave the expanded axis in the ops that follow.
 """
 
 from __future__ import annotations
@@ -10,9 +11,10 @@ from typing import Any
 
 from fuseir.check.types import check_arguments
 from fuseir.ir import ONE, Fusion, Op, Tensor, integer
-from fuseir.ops import SPECS
+from fuseir.ir.arithmetic import constant
+from fuseir.ops import SPECS, infer_axes
 from fuseir.ops.builder import Builder
-from fuseir.ops.spec import Mismatch
+from fuseir.ops.spec import Mismatch, Rules
 
 _BEFORE_THE_PASS = ("script", "capture", "before-concretization", "concretized")
 
@@ -42,15 +44,7 @@ def _unexpanded(operand: Any, out: Tensor, builder: Builder) -> Any:
     return builder.add("broadcast", x=builder.add("squeeze", x=operand, flags=flags), flags=flags)
 
 
-def refreshed_op(op: Op, builder: Builder) -> Op:
-    """The op as nvFuser runs it. The builder gets the ops that it now needs before it."""
-    if op.kind not in SPECS or not isinstance(op.out, Tensor):
-        return op
-    try:
-        check_arguments(op, SPECS[op.kind])
-    except Mismatch:
-        return op
-    builder.line = op.line
+def _shrunk(op: Op, builder: Builder) -> Op:
     if SPECS[op.kind].pointwise:
         return op._replace(args={name: _unexpanded(arg, op.out, builder) for name, arg in op.args.items()})
     if op.kind == "cat":
@@ -64,17 +58,50 @@ def refreshed_op(op: Op, builder: Builder) -> Op:
     return op
 
 
+def _expanded(op: Op, builder: Builder) -> Op:
+    """If the output is printed with an expanded axis that the op does not give, an expand follows the op."""
+    inferred = infer_axes(SPECS[op.kind], op.args, Rules())[0] if len(op.outputs) == 1 else ()
+    axes = zip(op.out.dims, (axis for axis in inferred if axis.kind != "r"), strict=False)
+    if not any(have.is_expanded and want.kind == "b" and constant(want.size) == 1 for have, want in axes):
+        return op
+    plain = builder.add(op.kind, **op.args)
+    builder.ops[-1] = op._replace(outputs=(plain,))
+    return Op("expand", op.outputs, {"x": plain, "shape": op.out.shape}, op.line)
+
+
+def _may_lack_expand(op: Op) -> bool:
+    def count(tensor: Tensor) -> int:
+        return sum(axis.is_expanded for axis in tensor.dims)
+
+    if op.kind == "expand" or not isinstance(op.out, Tensor) or not (expanded := count(op.out)):
+        return False
+    return op.kind in ("slice", "pad") or all(count(operand) < expanded for operand in op.tensors)
+
+
+def refreshed_ops(op: Op, builder: Builder, moved_repeat: bool) -> list[Op]:
+    """The ops that do what nvFuser makes of this one. The last has its outputs."""
+    lacks_expand = _may_lack_expand(op)
+    if not (moved_repeat or lacks_expand) or op.kind not in SPECS or not isinstance(op.out, Tensor):
+        return [op]
+    builder.ops, builder.line = [], op.line
+    try:
+        check_arguments(op, SPECS[op.kind])
+        last = _shrunk(op, builder) if moved_repeat else op
+        last = _expanded(last, builder) if lacks_expand and SPECS[op.kind].results else last
+    except Mismatch:
+        return [op]
+    return [*builder.ops, last]
+
+
 def refreshed(fusion: Fusion) -> Fusion:
-    if not shows_moved_repeat(fusion):
+    moved_repeat = shows_moved_repeat(fusion)
+    if not moved_repeat and not any(map(_may_lack_expand, fusion.ops)):
         return fusion
     builder = Builder(fusion)
-    added: dict[str, list[str]] = {}
-    for op in fusion.ops:
-        start = len(builder.ops)
-        builder.ops.append(refreshed_op(op, builder))
-        added[op.out.name] = [made.out.name for made in builder.ops[start:]]
+    made = [refreshed_ops(op, builder, moved_repeat) for op in fusion.ops]
+    names = {ops[-1].out.name: [op.out.name for op in ops] for ops in made}
     segments = tuple(
-        segment._replace(ops=tuple(name for own in segment.ops for name in added.get(own, [own])))
+        segment._replace(ops=tuple(name for own in segment.ops for name in names.get(own, [own])))
         for segment in fusion.segments
     )
-    return fusion._replace(ops=tuple(builder.ops), segments=segments)
+    return fusion._replace(ops=tuple(op for ops in made for op in ops), segments=segments)
