@@ -111,7 +111,7 @@ def emit(
     """The fusion as a script that needs only torch and nvFuser, as nvFuser's own text, or as fuseir's JSON."""
     from fuseir.check.versions import version_guard
     from fuseir.emit.json import emit_json
-    from fuseir.emit.script import MODULES, emit_script
+    from fuseir.emit.script import MODULES, emit_script, scriptable
     from fuseir.emit.text import emit_text, losses
     from fuseir.ops.target import Target
 
@@ -122,7 +122,8 @@ def emit(
     _warn(losses(fusion) if format == "ir" else _assumed(fusion))
     if format == "ir":
         return emit_text(fusion)
-    return emit_script(fusion, Target(api), preamble=version_guard(fusion, MODULES[api]))
+    fusion, sizes = scriptable(fusion)
+    return emit_script(fusion, Target(api), sizes=sizes, preamble=version_guard(fusion, MODULES[api]))
 
 
 def evaluate(fusion: Fusion, inputs: Sequence[Any] | None = None, *, seed: int = 0) -> Evaluation:

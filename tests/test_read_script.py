@@ -182,3 +182,19 @@ def test_aliases_layouts_and_scalars_survive_emission():
         again = one(emit_script(fusion))
         assert (again.outputs, again.layouts, again.examples) == (fusion.outputs, fusion.layouts, fusion.examples)
     assert fusion.examples[-1] == Example(value=1e-5)
+
+
+def test_a_script_keeps_its_dead_code_and_its_minus_one(fuseir):
+    text = (
+        "x = fd.define_tensor([-1, -1], True)\ndead = fd.ops.exp(fd.ops.cat([x, x], 0))\n"
+        "fd.add_output(fd.ops.reshape(x, [2, -1]))\nfd.execute([torch.randn(4, 3)])"
+    )
+    script = fuseir("emit", stdin=text).out
+    assert "ops.exp(" in script and script.count("add_output") == 1 and "new_shape=[2, -1]" in script
+    assert "ops.exp(" not in fuseir("emit", stdin=fuseir("parse", "--format", "ir", stdin=text).out).out
+
+
+def test_dead_code_that_the_inputs_do_not_fit_is_left_out(fuseir):
+    text = f"{ON_FD}\ndead = fd.ops.reshape(x, [7])\nfd.execute({INPUTS})"
+    ran = fuseir("emit", stdin=text)
+    assert ran.code == 0 and "ops.sum(" in ran.out and "reshape" not in ran.out

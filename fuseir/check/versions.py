@@ -14,6 +14,7 @@ from fuseir.check.repeats import misordered_repeats
 from fuseir.check.storage import Storage
 from fuseir.diagnostics import Diagnostic
 from fuseir.ir import Fusion
+from fuseir.ir.graph import live_ops
 
 Verdict = Literal["yes", "maybe", "no"]
 
@@ -171,7 +172,7 @@ def _condition(bug: Miscompilation) -> list[str]:
 
 def version_guard(fusion: Fusion, module: str) -> list[str]:
     """Lines for a script that stop it under an affected release. `fusion` is usable, and `module` is its nvFuser."""
-    storage = Storage(fusion, fusion.ops)
+    storage = Storage(fusion, live_ops(fusion))
     lines: list[str] = []
     for bug in MISCOMPILATIONS:
         if (place := next(bug.pattern(storage), None)) is None:

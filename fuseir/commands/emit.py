@@ -35,11 +35,12 @@ def write_script(
     from fuseir.check.storage import Storage
     from fuseir.check.versions import version_guard, version_hazards
     from fuseir.emit.script import MODULES, emit_script
+    from fuseir.ir.graph import live_ops
 
     fusion, sizes = loading.prepare(fusion, source)
     target = loading.target_for(api, fusion) if release is None else _target_of(release, api)
     if release is not None:
-        say(version_hazards(Storage(fusion, fusion.ops), release), source)
+        say(version_hazards(Storage(fusion, live_ops(fusion)), release), source)
     with errors.located_in(source):
         script = emit_script(fusion, target, sizes=sizes, preamble=version_guard(fusion, MODULES[target.api]))
     writing.write(script, output)

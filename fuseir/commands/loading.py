@@ -93,12 +93,11 @@ def load(selection: Selection) -> Loaded:
 def prepare(fusion: Fusion, source: str) -> tuple[Fusion, Sizes]:
     """The usable fusion with complete examples, and its sizes. Says what had to be assumed or picked."""
     from fuseir.check.axes import lost_faults
-    from fuseir.check.usable import assumptions, usable
-    from fuseir.sizes import solve
+    from fuseir.check.usable import assumptions
+    from fuseir.emit.script import scriptable
 
     with located_in(source):
-        fusion = usable(fusion)
-        sizes = solve(fusion)
+        fusion, sizes = scriptable(fusion)
     say([*lost_faults(fusion), *assumptions(fusion), *sizes.diagnostics], source)
     return fusion._replace(examples=sizes.examples), sizes
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import textwrap
 from collections.abc import Sequence
 from typing import Literal
 
 from fuseir.check.usable import assumptions, usable
+from fuseir.diagnostics import FuseirError
 from fuseir.emit.writer import Writer, literal
 from fuseir.ir import Example, Fusion, Layout, Scalar, Tensor, dtypes
 from fuseir.ir.arithmetic import constant
-from fuseir.ir.graph import in_order, number
+from fuseir.ir.graph import dead_ends, in_order, number, pruned, with_dead_ends_returned
 from fuseir.ir.layout import layout_of, memory_order, storage_size, strides_for
 from fuseir.ops.target import Target
 from fuseir.run.inputs import WHOLE_RANGE
@@ -18,6 +20,7 @@ from fuseir.sizes import Sizes, solve
 
 InputStyle = Literal["random", "empty"]
 MODULES = {"direct": "nvfuser_direct", "legacy": "nvfuser"}
+_WRITTEN = ("script", "capture")
 
 
 def _layout(fusion: Fusion, tensor: Tensor, example: Example, broadcast: Sequence[bool]) -> Layout:
@@ -93,7 +96,7 @@ def _body(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
     # A dump is in dependency order. Tensor numbers give back the order in which it was written.
     for op in (
         fusion.ops
-        if fusion.stage in ("script", "capture")
+        if fusion.stage in _WRITTEN
         else in_order(fusion.ops, lambda op: number(op.out.name) if isinstance(op.out, Tensor) else -1)[0]
     ):
         writer.define(op)
@@ -113,6 +116,23 @@ def _body(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
     return writer.lines
 
 
+def scriptable(fusion: Fusion) -> tuple[Fusion, Sizes]:
+    """The usable fusion and its sizes. A script's own dead code stays where it is valid, since that can fail too."""
+    live = usable(fusion)
+    if fusion.stage in _WRITTEN and dead_ends(fusion):
+        with contextlib.suppress(FuseirError):
+            whole = usable(with_dead_ends_returned(fusion))
+            return whole._replace(outputs=fusion.outputs), solve(whole)
+    return live, solve(live)
+
+
+def _body_or_live_part(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
+    try:
+        return _body(fusion, sizes, target)
+    except FuseirError:
+        return _body(pruned(fusion), sizes, target)
+
+
 def emit_script(
     fusion: Fusion,
     target: Target | None = None,
@@ -123,7 +143,7 @@ def emit_script(
 ) -> str:
     """With `inputs="empty"` their elements are left unset. `preamble` is code to run after the imports.
 
-    A caller that has `sizes` passes the usable fusion that it solved them for.
+    A caller that has `sizes` passes the fusion that they came with. Without them, dead code is left out.
     """
     target = target or Target()
     if sizes is None:
@@ -138,7 +158,7 @@ def emit_script(
         "",
         "",
         "def nvfuser_fusion(fd: FusionDefinition) -> None:",
-        *(f"    {line}" for line in _body(fusion, sizes, target)),
+        *(f"    {line}" for line in _body_or_live_part(fusion, sizes, target)),
         "",
         "",
         "with FusionDefinition() as fd:",

@@ -11,7 +11,7 @@ from typing import Any
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Const, Expr, Fusion, Op, Scalar, ScalarValue, Tensor, Value, dtypes, integer
 from fuseir.ir.arithmetic import Terms, constant, without_cancelling
-from fuseir.ir.graph import defined, number, producers
+from fuseir.ir.graph import defined, number, producers, with_dead_ends_returned
 from fuseir.ir.values import fold
 from fuseir.ops import SPECS, refusal, scalar_op
 from fuseir.ops.spec import Unsupported
@@ -61,7 +61,7 @@ class Writer:
         self._counter = 1 + max(
             (number(value.name) for value in defined(fusion) if isinstance(value, Tensor)), default=-1
         )
-        self.needed = {output.value.name for output in fusion.outputs}
+        self.needed = {output.value.name for output in with_dead_ends_returned(fusion).outputs}
         """The tensors that some emitted call reads. A cat, for one, makes its own pads."""
         for op in reversed(fusion.ops):
             if any(value.name in self.needed for value in op.outputs):

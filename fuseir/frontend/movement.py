@@ -8,9 +8,10 @@ from typing import Any
 from fuseir.frontend.arithmetic import apply, convert, to_rank
 from fuseir.frontend.definition import DataType, Definition, axis_number, dtype_of, flag_of, listed, sizes_of, value_of
 from fuseir.ir import ONE, ZERO, Const, Expr, ScalarValue, Tensor, dtypes
-from fuseir.ir.arithmetic import constant, product, size_op
+from fuseir.ir.arithmetic import constant, size_op
 from fuseir.ops.indexing import EMBEDDING_OPTIONS
 from fuseir.ops.resize import zero_of
+from fuseir.ops.shapes import remaining_size
 from fuseir.ops.spec import Mismatch
 
 
@@ -54,7 +55,7 @@ def _reshape(fd: Definition, arg: Tensor, *rest: Any, new_shape: Any = None, ori
     known = [size for size in shape if constant(size) != -1]
     if len(known) < len(shape) - 1 or any((constant(size) or 0) < 0 for size in known):
         raise Mismatch("only one size may be -1, and none may be less")
-    rest_size = ZERO if constant(product(known)) == 0 else size_op("div", product(arg.shape), product(known))
+    rest_size = remaining_size(arg, known)
     return fd.add(
         "reshape", x=arg, shape=tuple(fd.compact(rest_size) if constant(size) == -1 else size for size in shape)
     )

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from fuseir.diagnostics import FuseirError
-from fuseir.ir.fusion import Fusion, Op
+from fuseir.ir.fusion import Fusion, Op, Output
 from fuseir.ir.values import Const, Scalar, Tensor, Value, names_in
 from fuseir.words import count
 
@@ -116,3 +116,13 @@ def require_count(fusion: Fusion, given: int) -> None:
     if given != len(fusion.inputs):
         takes, were = count(len(fusion.inputs), "input"), "was" if given == 1 else "were"
         raise FuseirError("input-mismatch", f"the fusion takes {takes}, but {given} {were} given")
+
+
+def dead_ends(fusion: Fusion) -> list[Tensor]:
+    """The first result of each op that makes tensors which nothing reads or returns."""
+    read = {name for op in fusion.ops for name in op.uses} | {output.value.name for output in fusion.outputs}
+    return [op.out for op in fusion.ops if isinstance(op.out, Tensor) and read.isdisjoint(x.name for x in op.outputs)]
+
+
+def with_dead_ends_returned(fusion: Fusion) -> Fusion:
+    return fusion._replace(outputs=(*fusion.outputs, *map(Output, dead_ends(fusion))))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from fuseir.ir import ONE, Args, Axis, Op, Tensor
-from fuseir.ir.arithmetic import constant, product
+from fuseir.ir import ONE, Args, Axis, Op, ScalarValue, Tensor, integer
+from fuseir.ir.arithmetic import constant, product, size_op
 from fuseir.ops.spec import (
     BROADCAST,
     Form,
@@ -161,6 +161,21 @@ def _reshape_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     return [like(axis) for axis in before[:same]] + [sized(size, "rf") for size in after[same:]]
 
 
+def remaining_size(x: Tensor, others: Sequence[ScalarValue]) -> ScalarValue:
+    """What -1 stands for in a reshape."""
+    return integer(0) if constant(product(others)) == 0 else size_op("div", product(x.shape), product(others))
+
+
+def _emit_reshape(op: Op, writer: Writer) -> str:
+    shape = list(op.args["shape"])
+    for at, size in enumerate(map(writer.expanded, shape)):
+        others = shape[:at] + shape[at + 1 :]
+        if constant(size) is None and size == writer.expanded(remaining_size(op.args["x"], others)):
+            shape[at] = integer(-1)
+            break
+    return writer.call("reshape", _x(op), new_shape=writer.sizes(shape))
+
+
 def _permute_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     dims, order = args["x"].dims, args["dims"]
     rules.require(sorted(order) == list(range(len(dims))), f"{list(order)} is not an order of {len(dims)} axes")
@@ -280,7 +295,7 @@ SPECS = (
         "shape",
         (Form(("reshape", "view"), "$0 = %( $x )"),),
         lambda args, op: args["x"].reshape(args["shape"]),
-        lambda op, writer: writer.call("reshape", _x(op), new_shape=writer.sizes(op.args["shape"])),
+        _emit_reshape,
         ("fd.ops.reshape(x, [2, 3, 4])", "fd.ops.reshape(cube, [-1, 2])"),
         (Result(_reshape_axes),),
         recover=_recover_shape,

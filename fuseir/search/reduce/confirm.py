@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from fuseir.diagnostics import FuseirError
 from fuseir.frontend.definition import Definition
-from fuseir.ir import Fusion, Output, Tensor
+from fuseir.ir import Fusion
+from fuseir.ir.graph import dead_ends, with_dead_ends_returned
 from fuseir.ops.spec import Mismatch
 from fuseir.ops.target import Target
 from fuseir.read import read_text
@@ -34,9 +35,7 @@ class Confirmed(NamedTuple):
 
 def first_cases(fusion: Fusion, targets: Sequence[Target]) -> list[Case]:
     """The fusion in each API that can spell it, and then with its dead code returned, since that can fail too."""
-    read = {name for op in fusion.ops for name in op.uses} | {output.value.name for output in fusion.outputs}
-    dead = [op.out for op in fusion.ops if isinstance(op.out, Tensor) and read.isdisjoint(x.name for x in op.outputs)]
-    variants = [fusion, fusion._replace(outputs=(*fusion.outputs, *map(Output, dead)))] if dead else [fusion]
+    variants = [fusion, with_dead_ends_returned(fusion)] if dead_ends(fusion) else [fusion]
     cases, refusals = [], []
     for target in targets:
         for variant in variants:
