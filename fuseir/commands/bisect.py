@@ -100,6 +100,10 @@ def bisect(
         writing.write_json(bisection_json(found, around), output)
     else:
         writing.write(bisection_markdown(found, around), output)
+    is_rewritten = not isinstance(subject, str) and subject.fusion.stage == "script" and regress is Regress.error
+    if is_rewritten and not any(probe.outcome.failed for probe in found.probes.values()):
+        message = "each probe ran the fusion as fuseir writes it; --command 'python FILE' runs the script itself"
+        running.tell(note("rewritten-script", message))
     if len(found.tested) < 2:
         raise FuseirError("untestable", f"only {len(found.tested)} of the releases could be tested")
 

@@ -11,6 +11,7 @@ from fuseir.report.markdown import code_block, code_span
 from fuseir.search.bisect import Bisection
 from fuseir.search.bisect_verdicts import Verdict
 from fuseir.version import __version__
+from fuseir.words import count
 
 NO_WHEEL = "the index has no wheel of it"
 _COMPARE = "https://github.com/NVIDIA/Fuser/compare/{}...{}"
@@ -81,7 +82,7 @@ def result_text(verdict: Verdict) -> str:
     if isinstance(verdict.value, str):
         return verdict.value
     if isinstance(verdict.value, int):
-        return f"{verdict.value} segment{'s' * (verdict.value != 1)}"
+        return count(verdict.value, "segment")
     return f"{verdict.value:g} ms"
 
 
