@@ -157,3 +157,10 @@ def test_an_expanded_axis_that_no_op_made_is_a_note_and_is_expanded(fuseir):
     assert "T2 float32[5, 4]" in fuseir("run", stdin=text).out
     assert "shape=[5, 4]" in fuseir("emit", stdin=text).out
     assert fuseir("check", stdin=text.replace("bS3{1 ex 4}", "iS3{4}")).code == 1
+
+
+def test_an_input_may_inherit_an_rf_flag_only_with_an_expanded_axis(fuseir):
+    x, out = "T0_g_float[bS0{1 ex 4}, iS1{5}rf]", "T2_g_float[bS2{1 ex 4}, iS3{5}]"
+    text = dump(f"{out}\n   = -{x};\n", [out]).replace(T0, x)
+    assert fuseir("check", stdin=text).code == 0
+    assert "stray-rfactor" in fuseir("check", stdin=text.replace("1 ex 4", "1")).err

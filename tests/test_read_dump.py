@@ -197,3 +197,31 @@ def test_a_copy_of_a_scalar_takes_two_lines():
     assert fusion.diagnostics == () and tokens(emit_text(fusion)) == tokens(text)
     assert evaluate(fusion, [torch.ones(2), 3]).outputs[0].tolist() == [1, 1, 0, 0, 0]
     assert [found.code for found in one(text.replace("i5\n", "i7\ni5\n")).diagnostics] == ["foreign-line"]
+
+
+def test_statements_that_are_only_shown_are_known():
+    a, b, c, d, e, f = (f"T{n}_l_float[ithreadIdx.x{n}{{128}}] ca_pos( 1 )" for n in range(6))
+    merged = f"{d}(Avg),\n{e}(Var),\n{f}(Count)\n = Welford ( {a}(Avg)\n  {b}(Var)\n  {c}(Count)"
+    initial = "\n  initial value = float(0)(Avg)\n  float(0)(Var)\n  0(N)"
+    statements = {
+        f"{merged}\n  allreduce = false )": "merge_welford",
+        f"{merged}{initial}\n  allreduce = true )": "merge_welford",
+        f"{d} = waitForPriorGrid({a}, {b})": "wait_for_grid",
+        f"{d} = launchDependentGrid({a})": "launch_grid",
+        f"{d}\n = preprocessGroupedMatmulInputSf(\n input = {a},\n input_offsets = {b},\n output_offsets = {c},\n"
+        " layout = Block128x4\n)": "scale_layout",
+        f"{d} = CutlassNvfp4GroupedMmaOp(mat1={a}, mat2={b}, scale1={c}, scale2={c}, alpha={c}, problem_sizes={c}, "
+        f"expert_offsets={c}, sf_offsets={c})": "nvfp4_grouped_mm",
+    }
+    for statement, kind in statements.items():
+        text = body([a, b, c], [d], statement)
+        fusion = one(emit_json([one(text)]))
+        assert ([op.kind for op in fusion.ops], fusion.diagnostics) == ([kind], ())
+        assert tokens(emit_text(fusion)) == tokens(text)
+
+
+def test_a_dump_that_another_thread_broke_into_says_how_to_avoid_it():
+    x, y = "T0_g_float[iS0{i0}]", "T1_g_float[iS1{i0}]"
+    text = body([x], [y], y, f"   = -{x};")
+    broken, whole = read_text(text[: text.index("   = ")] + text)
+    assert "parallel_compile" in broken.diagnostics[0].message and whole.diagnostics == ()

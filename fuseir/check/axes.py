@@ -45,7 +45,8 @@ def _lists_own_inputs(fusion: Fusion) -> bool:
 def _stray_flags(tensor: Tensor, op: Op | None, has_empty: bool) -> list[int]:
     flagged = [at for at, axis in enumerate(own_axes(tensor)) if axis.rf]
     if not flagged or op is None:
-        return flagged
+        # A segment's input may be the output of an expand, with the flags that it inherited.
+        return [] if any(axis.is_expanded for axis in tensor.axes) else flagged
     if op.kind == "pad":
         # A width that was the size of an empty tensor prints as 0, though its axis was resized.
         widths = op.args.get("widths", ())

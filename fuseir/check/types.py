@@ -47,7 +47,7 @@ _ARGUMENTS: dict[str, Test] = {
     "length": _is_size,
     **dict.fromkeys(("dims", "stride_order"), _many(_is(int))),
     **dict.fromkeys(("shape", "widths", "listed"), _many(_is_size)),
-    **dict.fromkeys(("op", "cache", "accumulate"), _is(str)),
+    **dict.fromkeys(("op", "cache", "accumulate", "layout"), _is(str)),
     **dict.fromkeys(("allreduce", "descending", "stable", "largest", "sorted"), _is(bool)),
     **dict.fromkeys(("fill", "init", "start", "step", "dropout_p", "is_causal", "scale"), _is_scalar),
 }

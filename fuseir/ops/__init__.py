@@ -7,27 +7,24 @@ from typing import Any
 
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Args, Axis, Expr, Op, Scalar
-from fuseir.ops import attention, binary, copies, factories, indexing, products, reductions, resize, shapes, unary
-from fuseir.ops.spec import Form, Mismatch, OpSpec, Rules, Unsupported
-
-_INTERNAL = Unsupported("it describes a lowered kernel, not a computation on tensors")
-_KERNEL_SPECS = tuple(
-    OpSpec(kind, "kernel", (Form((name,), template),), _INTERNAL, _INTERNAL, (), results=())
-    for kind, name, template in (
-        ("metadata", "getMetaData", "$0 = %($x)"),
-        ("attribute", ".", "$0 = $x%$field"),
-        ("item", "[]", "$0 = $x[$index]"),
-        ("array", "{}", "$0 = $items"),
-        ("reverse_array", "ReverseArray", "$0 = %($x)"),
-        ("tensor_construct", "TensorConstruct", "$0 = %($x)"),
-        ("dereference", "*", "$0 = %$x;"),
-        ("address", "&", "$0 = %$x;"),
-    )
+from fuseir.ops import (
+    attention,
+    binary,
+    copies,
+    factories,
+    indexing,
+    kernel,
+    products,
+    reductions,
+    resize,
+    shapes,
+    unary,
 )
-_FAMILIES = (unary, binary, copies, shapes, resize, reductions, indexing, factories, products, attention)
+from fuseir.ops.spec import Mismatch, OpSpec, Rules, Unsupported
+
+_FAMILIES = (unary, binary, copies, shapes, resize, reductions, indexing, factories, products, attention, kernel)
 
 SPECS: dict[str, OpSpec] = {spec.kind: spec for family in _FAMILIES for spec in family.SPECS}
-SPECS |= {spec.kind: spec for spec in _KERNEL_SPECS}
 OPAQUE = "opaque"
 """An op that has no spec. Its args are `operands`, and a `template` with `@` for each and `#` for each output."""
 

@@ -184,4 +184,15 @@ SPECS = (
     _block_scaled("scaled_mm", "ScaledMmaOp", f"{_OUTPUTS} = %(mat1=$a, mat2=$b{_SCALES})"),
     _block_scaled("block_quantize", "block_quantize", "($0,\n $1)\n = %($x)"),
     _block_scaled("grouped_block_quantize", "grouped_block_quantize", "($0,\n $1)\n = %($x,\n $starts,\n $ends)"),
+    _block_scaled(
+        "nvfp4_grouped_mm",
+        "CutlassNvfp4GroupedMmaOp",
+        "$0 = %(mat1=$a, mat2=$b, scale1=$scale1, scale2=$scale2, alpha=$alpha, problem_sizes=$problems, "
+        "expert_offsets=$starts, sf_offsets=$scale_starts)",
+    ),
+    _block_scaled(
+        "scale_layout",
+        "preprocessGroupedMatmulInputSf",
+        "$0\n = %(\n  input = $x,\n  input_offsets = $starts,\n  output_offsets = $ends,\n  layout = $layout\n)",
+    )._replace(attributes=("layout",)),
 )

@@ -100,6 +100,8 @@ def _unclosed(
             if lost and "%" in sections
             else "before its statements are complete"
         )
+        if block.interrupted:
+            why += ", and another begins. If threads printed at once, set NVFUSER_DISABLE=parallel_compile"
         return [error("cut-off", f"the dump that starts on line {block.numbers[0]} is cut off: it ends {why}", end)]
     if "O" in sections:
         return [note("unclosed", "the closing brace is missing, but every output is defined", end)]

@@ -10,7 +10,8 @@ _RANK = re.compile(r"\[(?:rank|default)? ?(\d+(?:,\d+)?)\]|^ *(\d+): |\b(?:rank|
 LOOKS_LIKE_IR = re.compile(
     r"\s*(?:\(? ?T\d+_|[a-z]{1,3}\d+(?: =|,| \w+$|$)|[=,)}%]|[-+*/<>&|^!]=?[<>&|]? |\(\d+\)$|[a-z_]+(?: value)? ?=|"
     r"(?:Inputs|Outputs|inputs|outputs|groups|edges|group id|group details|contiguity|Split|Outer split|Merge|Resize):|"
-    r"[a-z ]+ domain ?:|TransformPrinter|Segmented_Fusion|[\w-]+\{|\(\w+\) \}|-> |Grouped)"
+    r"[a-z ]+ domain ?:|TransformPrinter|Segmented_Fusion|[\w-]+\{|\(\w+\) \}|-> |Grouped|"
+    r"[\w().+-]{1,40}\((?:Var|N)\)$)"
 )
 _DIFF_MARK = re.compile(r"[-+](?:T\d+_|\s*=|[a-z]\d+ =|\s{2,}\S)")
 

@@ -40,6 +40,8 @@ class Block(NamedTuple):
     """Where it starts this time."""
     rank: str | None = None
     diagnostics: tuple[Diagnostic, ...] = ()
+    interrupted: bool = False
+    """Another dump began before it was closed."""
 
 
 def _stage(before: str, rank: str | None) -> str:
@@ -67,7 +69,7 @@ class _Collector:
         self.is_listing = opening[1] == "Inputs:"
         self.is_lone_group = opening[1][0] == "g"
         self.stage, self.lines, self.numbers = _stage(before, self.rank), [opening[1]], [number]
-        self.closed = self.done = self.rank_is_real = False
+        self.closed = self.done = self.interrupted = self.rank_is_real = False
         self.strays = self.size = 0
 
     def feed(self, line: str, number: int) -> bool:
@@ -90,7 +92,7 @@ class _Collector:
             self.is_listing = False
         elif opening and not (self.has_segments and opening[1][0] == "g"):
             is_doubled = opening[1] == next(line.strip() for line in reversed(self.lines) if line.strip())
-            self.done = not is_doubled
+            self.done = self.interrupted = not is_doubled
             return False
         elif self.is_listing and not _LISTED.match(bare.lstrip("+-").lstrip()):
             self.strays += 1
@@ -121,7 +123,17 @@ class _Collector:
         if later := new_side(self.lines):
             said = (warning("diff", "this dump is a diff of two; read the later one", self.numbers[0]),)
         text = "\n".join(map(str.strip, later or self.lines))
-        return Block(self.has_segments, self.stage, text, self.numbers, self.closed, self.numbers[0], self.rank, said)
+        return Block(
+            self.has_segments,
+            self.stage,
+            text,
+            self.numbers,
+            self.closed,
+            self.numbers[0],
+            self.rank,
+            said,
+            self.interrupted,
+        )
 
 
 class Scanner:

@@ -147,7 +147,6 @@ class StatementReader:
                 self._skip(line, number)
         if text:
             self._add(text, start)
-        self.last = text
 
     def _skip(self, line: str, number: int) -> None:
         if re.search(r"T\d+_[a-z]+\w*\[", line):
@@ -158,6 +157,7 @@ class StatementReader:
     def _add(self, text: str, line: int) -> None:
         if text.isidentifier():  # Only a copy of a scalar has its name on a line of its own.
             return self._skip(text, line)
+        self.last = text
         if len(self.ops) >= limits.OPS:
             raise FuseirError("too-large", f"a fusion may have at most {limits.OPS:,} ops", line)
         try:
