@@ -54,6 +54,7 @@ def index(tmp_path):
     publish(index, "torch", "2.5.1", {"torch/__init__.py": "class version: cuda = '12.4'"})
     publish(index, "numpy", "2.0", {})
     publish(index, "setuptools", "70.0", {})
+    publish(index, "packaging", "24.0", {})
     for build in (FIRST, SECOND, TORN):
         files = {
             "nvfuser/__init__.py": "",

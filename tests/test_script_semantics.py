@@ -48,6 +48,8 @@ FOLLOWED = {
     "dtype alias": "import torch\nn = torch.half in [torch.float16]",
     "unsqueeze in place": "import torch\nt = torch.ones(2)\nt.unsqueeze_(0)\nn = t.ndim",
     "transpose in place": "import torch\nt = torch.ones(2, 3)\nt.t_()\nn = t.shape[0]",
+    "isinstance": "import torch\nn = sum([isinstance(k, (int, torch.Tensor)) for k in (True, 2, 0.5, torch.ones(1))])",
+    "is_tensor": "import torch\nn = torch.is_tensor(torch.ones(1)) + 2 * torch.is_tensor(3)",
     "length of a tensor": "import torch\nn = len(torch.ones(5, 3))",
     "division of a tensor": "import torch\nn = (torch.ones(5) / 2).shape[0]",
 }
@@ -158,3 +160,11 @@ main()
 def test_data_with_shared_parts_is_not_unfolded(use):
     with pytest.raises(FuseirError, match="fuseir dump"):
         by_reader(f"a, b = (), ()\nfor _ in range(200):\n    a, b = (a, a), (b, b)\n{use}")
+
+
+def test_defaults_are_not_taken_for_a_call_that_was_passed_over():
+    text = "def build(n=2):\n    with FusionDefinition() as fd:\n        fd.add_output(-fd.define_tensor([n]))\n"
+    assert one(text + "if flags.on:\n    build()").inputs == one(text).inputs
+    for call in ("if flags.on:\n    build(5)", "flags.run(build, 5)"):
+        with pytest.raises(FuseirError, match="flags"):
+            one(text + call)

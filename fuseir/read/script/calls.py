@@ -10,7 +10,7 @@ from fuseir.frontend import CALLS, METHODS
 from fuseir.frontend.definition import DataType
 from fuseir.ir import Example, Tensor, dtypes
 from fuseir.read.script import tensors
-from fuseir.read.script.data import CHANGING, CONTAINERS, FAILURES, ITERTOOLS, MATH, call_method, items_of
+from fuseir.read.script.data import CHANGING, CONTAINERS, FAILURES, ITERTOOLS, MATH, call_method, is_instance, items_of
 from fuseir.read.script.definitions import DEFINITION, Definitions
 from fuseir.read.script.effects import BUILDING, is_shuffle
 from fuseir.read.script.objects import (
@@ -55,6 +55,8 @@ class Calls(Definitions):
             and (module == "math" or isinstance(MATH[name], float))
         ):
             return MATH[name]
+        if path == "torch.is_tensor":
+            return Builtin(lambda value: is_instance(value, Imported("torch.Tensor")))
         if name == "torch_dtype_to_nvfuser_dtype":
             return Builtin(lambda dtype: DataType(dtype.name))
         if module == "itertools" and name in ITERTOOLS:

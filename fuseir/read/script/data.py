@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from fuseir.ir import Example
-from fuseir.read.script.objects import UNREAD, Builtin, Instance
+from fuseir.read.script.objects import UNREAD, Builtin, Imported, Instance
 
 FAILURES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 """What working out plain data can raise. The script itself may be at fault, so the result is only unknown."""
@@ -87,6 +87,16 @@ def _length(value: Any) -> int:
     return int(value.shape[0])
 
 
+def is_instance(value: Any, kinds: Any) -> bool:
+    if isinstance(value, (*UNREAD, Instance)):
+        raise TypeError("its class is not known")
+    names = {BUILTINS[name]: name for name in ("bool", "complex", "dict", "float", "int", "list", "tuple")}
+    names[Imported("torch.Tensor")] = "Tensor"
+    listed = kinds if type(kinds) is tuple else (kinds,)
+    own = {"Tensor"} if isinstance(value, Example) else {type(value).__name__, *["int"] * (type(value) is bool)}
+    return not own.isdisjoint([names[None if type(kind) is tuple else kind] for kind in listed])
+
+
 def _numeric(function: Callable[..., Any]) -> Builtin:
     def call(*args: Any) -> Any:
         numbers = items_of(args[0]) if len(args) == 1 else args
@@ -102,6 +112,7 @@ BUILTINS: dict[str, Any] = {
     **{function.__name__: _on_items(function) for function in (enumerate, list, reversed, tuple, zip)},
     **{function.__name__: _numeric(function) for function in (all, any, max, min, sum)},
     "dict": Builtin(_dict),
+    "isinstance": Builtin(is_instance),
     "len": Builtin(_length),
     "sorted": _on_items(lambda items, **options: sorted(comparable(items), **options)),
     "bool": Builtin(lambda value: bool(value) if type(value) in _NUMBERS else int("not a number")),

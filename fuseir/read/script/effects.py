@@ -151,13 +151,14 @@ class Effects(Expressions):
 
     def skip_call(self, callees: Any, why: Unknown, seen: set[Function] | None = None) -> None:
         """The script's own functions among these may be called any number of times."""
-        seen = set() if seen is None else seen
+        is_passed_on, seen = seen is None, set() if seen is None else seen
         for callee in callees if type(callees) is list else [callees]:
             function = getattr(callee, "wraps", callee)
             if isinstance(function, Instance) and isinstance(callee, Builtin) and self.is_building():
                 raise why.refusal()
             if isinstance(function, Function) and function not in seen:
                 seen.add(function)
+                function.hidden_call = why if is_passed_on else function.hidden_call
                 node = function.node
                 if builds(node) and self.is_building():
                     raise why.refusal(node.lineno)
@@ -171,6 +172,10 @@ class Effects(Expressions):
         # What is bound in here, or is a parameter, may stand for anything that the code names.
         bound = {name for part in own_nodes(nodes) if (name := _bound_name(part))}
         named = [scope.get(part.id) for part in parts if isinstance(part, ast.Name)]
+        bare_calls = {part.func for part in parts if isinstance(part, ast.Call) and not part.args + part.keywords}
+        for part in parts:
+            if isinstance(part, ast.Name) and part not in bare_calls and isinstance(scope.get(part.id), Function):
+                scope[part.id].hidden_call = why
         methods = {part.attr for part in parts if isinstance(part, ast.Attribute)}
         callees = [*named, *(kind.members.get(name) for kind in self.classes for name in methods & kind.members.keys())]
         callees += [value.members.get("__init__") for value in named if isinstance(value, Class)]

@@ -61,6 +61,8 @@ class Function:
     binding: str = "method"
     """How a class hands it out: also `staticmethod`, `classmethod` or `property`."""
     owner: Class | None = None
+    hidden_call: Unknown | None = None
+    """Why its arguments are not known, if code that was passed over may call it with some."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -118,9 +118,11 @@ class ScriptReader(Calls):
                             strict=False,
                         )
                     )
+        parameters = [*function.node.args.args[len(args) :], *function.node.args.kwonlyargs]
+        hidden = {parameter.arg: function.hidden_call for parameter in parameters if function.hidden_call}
         count = len(self._instances)
         with self.defining(takes_definition):
-            self.call_function(function, args, cases, line)
+            self.call_function(function, args, hidden | cases, line)
         for instance in self._instances[count:] if cases else ():
             self._warn(
                 instance,
