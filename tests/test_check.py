@@ -164,3 +164,11 @@ def test_an_input_may_inherit_an_rf_flag_only_with_an_expanded_axis(fuseir):
     text = dump(f"{out}\n   = -{x};\n", [out]).replace(T0, x)
     assert fuseir("check", stdin=text).code == 0
     assert "stray-rfactor" in fuseir("check", stdin=text.replace("1 ex 4", "1")).err
+
+
+def test_a_reduction_that_is_split_by_hand_counts_as_scheduled(fuseir):
+    x, out = "T0_g_float[iS0{8}]", "T2_g_float[rS2{4}rf, iS3{2}rf]"
+    statement = f"{out}\n   = reduction( {x}, op = add, initial value = float(0), allreduce = false )\n"
+    text = dump(statement, [out]).replace(T0, x)
+    assert fuseir("check", stdin=text).code == 0
+    assert "rFactor" in fuseir("run", stdin=text).err

@@ -21,6 +21,8 @@ def scheduling_of(fusion: Fusion) -> str | None:
             if axis.parallel != "S":
                 what = "sharded" if "device" in axis.parallel else "scheduled"
                 return f"{tensor.name} has an axis that is {what} as {axis.parallel}"
+            if axis.kind == "r" and axis.rf:
+                return f"{tensor.name} is scheduled with an rFactor"
     return None
 
 
