@@ -70,12 +70,13 @@ def _expanded(op: Op, builder: Builder) -> Op:
 
 
 def _may_lack_expand(op: Op) -> bool:
-    def count(tensor: Tensor) -> int:
-        return sum(axis.is_expanded for axis in tensor.dims)
-
-    if op.kind == "expand" or not isinstance(op.out, Tensor) or not (expanded := count(op.out)):
+    """A quick test, which spares most fusions the inference."""
+    if op.kind == "expand" or not isinstance(op.out, Tensor):
         return False
-    return op.kind in ("slice", "pad") or all(count(operand) < expanded for operand in op.tensors)
+    expanded = {axis.size for axis in op.out.dims if axis.is_expanded}
+    if not expanded or op.kind in ("slice", "pad"):
+        return bool(expanded)
+    return not expanded <= {axis.size for operand in op.tensors for axis in operand.dims if axis.is_expanded}
 
 
 def refreshed_ops(op: Op, builder: Builder, moved_repeat: bool) -> list[Op]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from fuseir.diagnostics import FuseirError
 from fuseir.frontend.arithmetic import apply, convert
 from fuseir.frontend.definition import DataType, Definition, axis_number, dtype_of, flag_of, listed, value_of
 from fuseir.frontend.movement import broadcast
@@ -195,6 +196,12 @@ def _attention_gradient(
     return fd.add("sdpa_bwd", **_present(**dict(zip(BACKWARD_ARGS, given, strict=True))))
 
 
+def _grouped_mm(fd: Definition, mat1: Tensor, mat2: Tensor, offsets: Tensor, *scales: Any, **named: Any) -> Any:
+    if scales or named:
+        raise FuseirError("unsupported-op", "fuseir does not read block-scaled ops from a script", fd.line)
+    return fd.add("grouped_mm", a=mat1, b=mat2, offsets=offsets)
+
+
 CALLS: dict[str, Callable[..., Any]] = {
     "argsort": _argsort,
     "batch_norm": _batch_norm,
@@ -202,7 +209,7 @@ CALLS: dict[str, Callable[..., Any]] = {
     "cummin": _scan("min"),
     "cumprod": _scan("mul"),
     "cumsum": _scan("add"),
-    "grouped_mm": lambda fd, mat1, mat2, offsets: fd.add("grouped_mm", a=mat1, b=mat2, offsets=offsets),
+    "grouped_mm": _grouped_mm,
     "linear": lambda fd, arg, arg2, bias=None: fd.add("linear", a=arg, b=arg2, **_present(bias=bias)),
     "matmul": lambda fd, arg, arg2: fd.add("matmul", a=arg, b=arg2),
     "max": _reduction("max"),
