@@ -21,7 +21,7 @@ from samples import CORPORA, DUMPS, SAMPLES, SCRIPTS, sample_script
 from fuseir.check.checker import check
 from fuseir.diagnostics import FuseirError
 from fuseir.emit.json import emit_json
-from fuseir.emit.script import emit_script
+from fuseir.emit.script import emit_script, scriptable
 from fuseir.emit.text import emit_text, losses
 from fuseir.ops.target import Target
 from fuseir.read import iter_fusions, read_text
@@ -134,7 +134,8 @@ def exercise(seed):
             show(fusion)
     try:
         fusion = segment_of(fusion, seed % len(fusion.segments), []) if fusion.segments and seed % 4 == 0 else fusion
-        assert_only_our_code(emit_script(fusion, Target("legacy" if seed % 2 else "direct")))
+        fusion, sizes = scriptable(fusion)
+        assert_only_our_code(emit_script(fusion, Target("legacy" if seed % 2 else "direct"), sizes=sizes))
     except FuseirError:
         return "read"
     return "emitted"

@@ -150,3 +150,10 @@ def test_a_kill_during_a_write_leaves_the_old_file(tmp_path):
     dying = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9); import fuseir.__main__"
     assert capped("emit", LOG, "-o", target, program=("-c", dying)).returncode == -signal.SIGKILL
     assert target.read_text() == "earlier result"
+
+
+def test_json_with_one_value_in_place_of_a_list_is_shown_and_reported(fuseir):
+    document = json.loads(fuseir("parse", CORPORA / "cat_relu.py", "--json").out)
+    next(op for op in document["fusions"][0]["ops"] if op["kind"] == "cat")["args"]["xs"] = 7
+    assert "cat( 7," in fuseir("parse", "--format", "ir", stdin=json.dumps(document)).out
+    assert "type-mismatch" in fuseir("check", stdin=json.dumps(document)).err

@@ -105,8 +105,9 @@ class Printer:
         def fill(found: re.Match[str]) -> str:
             if found[0] == "%":
                 return name
-            value = values[found[0].lstrip("$*^")]
-            if found[0][1] == "*":
+            # Edited text or JSON may lack an output, or hold one value where a list belongs.
+            value = values.get(found[0].lstrip("$*^"), "")
+            if found[0][1] == "*" and type(value) is tuple:
                 return ", ".join(map(self.value, value))
             return str(value) if found[0][1] == "^" else self.value(value)
 
