@@ -198,3 +198,8 @@ def test_dead_code_that_the_inputs_do_not_fit_is_left_out(fuseir):
     text = f"{ON_FD}\ndead = fd.ops.reshape(x, [7])\nfd.execute({INPUTS})"
     ran = fuseir("emit", stdin=text)
     assert ran.code == 0 and "ops.sum(" in ran.out and "reshape" not in ran.out
+
+
+def test_a_value_of_another_definition_is_refused():
+    with pytest.raises(FuseirError, match="another FusionDefinition"):
+        read_text(f"{ON_FD}\nwith FusionDefinition() as fd:\n    fd.add_output(fd.ops.cat([x, x], 0))")

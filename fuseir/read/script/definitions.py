@@ -150,6 +150,9 @@ class Definitions(Statements):
                 value.is_named = True
             elif found := find(value, UNREAD):
                 raise (found if isinstance(found, Unknown) else Unknown(f"`{found.path}`", line)).refusal(line)
+        passed = (item for value in given for item in (value if type(value) in (list, tuple) else (value,)))
+        if any(isinstance(item, Handle) and item.owner is not owner for item in passed):
+            raise FuseirError("bad-call", f"this call of `fd.{name}` uses a value of another FusionDefinition", line)
         assert owner.definition is not None
         owner.definition.line = line
         try:
