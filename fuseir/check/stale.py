@@ -12,11 +12,12 @@ from typing import Any
 from fuseir.check.types import check_arguments
 from fuseir.ir import ONE, Fusion, Op, Tensor, integer
 from fuseir.ir.arithmetic import constant
+from fuseir.ir.graph import is_printed
 from fuseir.ops import SPECS, infer_axes
 from fuseir.ops.builder import Builder
 from fuseir.ops.spec import Mismatch, Rules
 
-_BEFORE_THE_PASS = ("script", "capture", "before-concretization", "concretized")
+_BEFORE_THE_PASS = ("before-concretization", "concretized")
 
 
 def shows_moved_repeat(fusion: Fusion) -> bool:
@@ -24,7 +25,8 @@ def shows_moved_repeat(fusion: Fusion) -> bool:
     squeezes = (op for op in fusion.ops if op.kind == "squeeze" and op.tensors)
     repeats = (op for op in fusion.ops if op.kind in ("repeat", "reshape") and op.tensors)
     return (
-        fusion.stage not in _BEFORE_THE_PASS
+        is_printed(fusion)
+        and fusion.stage not in _BEFORE_THE_PASS
         and any(
             flag and axis.is_expanded
             for op in squeezes

@@ -50,7 +50,7 @@ def _segments_elsewhere(logs: Sequence[Sequence["Fusion"]]) -> list[Diagnostic]:
 
 def _between_texts(selections: list[options.Selection], alone: bool) -> tuple["Difference", tuple[str, str]]:
     from fuseir.diff import diff as compare
-    from fuseir.diff.graph import is_printed
+    from fuseir.ir.graph import is_printed
     from fuseir.select import choose, first_error
 
     said: dict[str, list[Diagnostic]] = {selection.file: [] for selection in selections}

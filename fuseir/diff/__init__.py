@@ -8,10 +8,11 @@ from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.diff import boundary
 from fuseir.diff.changes import Change, Detail, Difference, Place
 from fuseir.diff.compare import Comparison
-from fuseir.diff.graph import Graph, is_printed
+from fuseir.diff.graph import Graph
 from fuseir.diff.matching import match
 from fuseir.emit.brief import brief
 from fuseir.ir import Fusion
+from fuseir.ir.graph import is_printed
 from fuseir.ops import OPAQUE
 from fuseir.words import listing
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from fuseir.diff.changes import Change, Detail, Place
 from fuseir.diff.compare import Comparison, Side, place_of
-from fuseir.diff.graph import is_printed
 from fuseir.emit.brief import brief
 from fuseir.ir import Fusion, Output, Scalar, Segment, Tensor
+from fuseir.ir.graph import is_printed
 from fuseir.words import count, listing
 
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from fuseir.diff.arguments import SOMETIMES_SHOWN, arguments, is_immaterial, is_respelled, is_rounded, written_out
 from fuseir.diff.changes import Change, Detail, Place
 from fuseir.diff.domains import domain_parts
-from fuseir.diff.graph import INPUT, Graph, is_printed
+from fuseir.diff.graph import INPUT, Graph
 from fuseir.diff.terms import Table, Terms
 from fuseir.emit.brief import brief, brief_op, brief_type, op_name
 from fuseir.ir import Const, Domains, Expr, Op, Scalar, Tensor, dtypes
+from fuseir.ir.graph import is_printed
 
 _ABSENT = "none"
 

@@ -13,11 +13,6 @@ from fuseir.ir.graph import live_ops
 INPUT = "input"
 
 
-def is_printed(fusion: Fusion) -> bool:
-    """Whether its axes are nvFuser's own, and not inferred from a definition."""
-    return fusion.stage not in ("script", "capture")
-
-
 def _outline(arg: Any) -> Hashable:
     if type(arg) is tuple:
         return tuple(map(_outline, arg))

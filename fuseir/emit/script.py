@@ -12,7 +12,7 @@ from fuseir.diagnostics import FuseirError
 from fuseir.emit.writer import Writer, literal
 from fuseir.ir import Example, Fusion, Layout, Scalar, Tensor, dtypes
 from fuseir.ir.arithmetic import constant
-from fuseir.ir.graph import dead_ends, in_order, number, pruned, with_dead_ends_returned
+from fuseir.ir.graph import dead_ends, in_order, is_printed, number, pruned, with_dead_ends_returned
 from fuseir.ir.layout import layout_of, memory_order, storage_size, strides_for
 from fuseir.ops.target import Target
 from fuseir.run.inputs import WHOLE_RANGE
@@ -20,7 +20,6 @@ from fuseir.sizes import Sizes, solve
 
 InputStyle = Literal["random", "empty"]
 MODULES = {"direct": "nvfuser_direct", "legacy": "nvfuser"}
-_WRITTEN = ("script", "capture")
 
 
 def _layout(fusion: Fusion, tensor: Tensor, example: Example, broadcast: Sequence[bool]) -> Layout:
@@ -96,7 +95,7 @@ def _body(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
     # A dump is in dependency order. Tensor numbers give back the order in which it was written.
     for op in (
         fusion.ops
-        if fusion.stage in _WRITTEN
+        if not is_printed(fusion)
         else in_order(fusion.ops, lambda op: number(op.out.name) if isinstance(op.out, Tensor) else -1)[0]
     ):
         writer.define(op)
@@ -119,7 +118,7 @@ def _body(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
 def scriptable(fusion: Fusion) -> tuple[Fusion, Sizes]:
     """The usable fusion and its sizes. A script's own dead code stays where it is valid, since that can fail too."""
     live = usable(fusion)
-    if fusion.stage in _WRITTEN and dead_ends(fusion):
+    if not is_printed(fusion) and dead_ends(fusion):
         with contextlib.suppress(FuseirError):
             whole = usable(with_dead_ends_returned(fusion))
             return whole._replace(outputs=fusion.outputs), solve(whole)

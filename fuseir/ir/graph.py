@@ -126,3 +126,8 @@ def dead_ends(fusion: Fusion) -> list[Tensor]:
 
 def with_dead_ends_returned(fusion: Fusion) -> Fusion:
     return fusion._replace(outputs=(*fusion.outputs, *map(Output, dead_ends(fusion))))
+
+
+def is_printed(fusion: Fusion) -> bool:
+    """Whether its axes are nvFuser's own, and not inferred from a definition."""
+    return fusion.stage not in ("script", "capture")

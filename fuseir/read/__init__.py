@@ -17,6 +17,7 @@ from fuseir.read.body import read_body
 from fuseir.read.scan import Block, Scanner, bare_statements
 from fuseir.read.segments import read_segments
 from fuseir.read.source import text_chunks
+from fuseir.words import count
 
 Source = str | os.PathLike[str] | IO[bytes]
 
@@ -134,9 +135,9 @@ def _last_resort(text: str) -> Fusion:
     if binary := re.search(r"[\x00-\x06\x0e-\x19]|\ufffd{3}", text[:8192]):
         line = text.count("\n", 0, binary.start()) + 1
         raise FuseirError("binary-input", "this is binary data, not the text of a dump or a script", line)
-    count = text.count("\n")
+    lines = text.count("\n")
     raise FuseirError(
-        "no-dump", f"found no nvFuser dump or script in {count:,} line{'s' * (count != 1)} of text. {_HOW_TO_DUMP}", 1
+        "no-dump", f"found no nvFuser dump or script in {count(lines, 'line')} of text. {_HOW_TO_DUMP}", 1
     )
 
 

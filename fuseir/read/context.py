@@ -8,7 +8,7 @@ from typing import Any
 from fuseir.diagnostics import note
 from fuseir.ir import Const, Fusion, Op, Scalar, Tensor
 from fuseir.ir.arithmetic import constant
-from fuseir.ir.graph import live_ops, number, producers
+from fuseir.ir.graph import is_printed, live_ops, number, producers
 
 _ORDER = (
     "math",
@@ -163,7 +163,7 @@ def with_context(fusions: Sequence[Fusion], index: int) -> Fusion:
         return fusion
     for other in stages_of(fusions, index):
         fusion = _from_stage(fusion, other)
-    scripts = [other for other in fusions if other.stage in ("script", "capture") and _is_same_fusion(fusion, other)]
+    scripts = [other for other in fusions if not is_printed(other) and _is_same_fusion(fusion, other)]
     # Where several scripts fit, they count only if they agree.
     candidates = [_from_script(fusion, script) for script in scripts]
     if candidates and all(

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from fuseir.diagnostics import Diagnostic, FuseirError
 from fuseir.diff import Difference
-from fuseir.diff.graph import is_printed
 from fuseir.emit.brief import brief, brief_op, brief_type
 from fuseir.emit.text import Printer
 from fuseir.ir import Expr, Fusion, Op, Scalar, Tensor
+from fuseir.ir.graph import is_printed
 from fuseir.report.dot import SEGMENT_COLOURS, Box, picture_of
 from fuseir.report.layout import Layouts
 from fuseir.report.terminal import plain

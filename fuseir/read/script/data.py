@@ -63,7 +63,8 @@ def call_method(owner: Any, name: str, /, *args: Any, **options: Any) -> Any:
         comparable([owner, args, options])
     elif name == "extend":
         args = (items_of(*args),)
-        items_of(range(len(owner) + len(args[0])))
+        if len(owner) + len(args[0]) > LONGEST:
+            raise OverflowError
     result = getattr(owner, name)(*args, **options)
     return list(result) if name in ("items", "keys", "values") else result
 

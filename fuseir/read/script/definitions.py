@@ -27,6 +27,11 @@ DEFINITION = Class({}, is_definition=True)
 _TENSOR_NAME = re.compile(r"(?:T|t|tv)(\d{1,9})")
 
 
+def _flattened(values: Sequence[Any]) -> list[Any]:
+    """By exact type, since a tensor's description is a tuple too."""
+    return [item for value in values for item in (value if type(value) in (list, tuple) else (value,))]
+
+
 def _unwrap(value: Any) -> Any:
     """No call takes a list of lists."""
     if type(value) in (list, tuple):
@@ -98,12 +103,7 @@ class Definitions(Statements):
         definition = instance.definition
         if definition is None or type(inputs) not in (list, tuple):
             return
-        flat = list(
-            map(
-                self.current,
-                (item for entry in inputs for item in (entry if type(entry) in (list, tuple) else (entry,))),
-            )
-        )
+        flat = list(map(self.current, _flattened(inputs)))
         if len(flat) != len(definition.inputs):
             if line is not None and not find(flat, Unknown):
                 self._warn(
@@ -150,8 +150,7 @@ class Definitions(Statements):
                 value.is_named = True
             elif found := find(value, UNREAD):
                 raise (found if isinstance(found, Unknown) else Unknown(f"`{found.path}`", line)).refusal(line)
-        passed = (item for value in given for item in (value if type(value) in (list, tuple) else (value,)))
-        if any(isinstance(item, Handle) and item.owner is not owner for item in passed):
+        if any(isinstance(item, Handle) and item.owner is not owner for item in _flattened(given)):
             raise FuseirError("bad-call", f"this call of `fd.{name}` uses a value of another FusionDefinition", line)
         assert owner.definition is not None
         owner.definition.line = line
