@@ -20,10 +20,10 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from fuseir.commands import loading, options, running
 from fuseir.diagnostics import FuseirError
-from fuseir.run.device import Device
-from fuseir.run.outcome import Outcome, segments_in
-from fuseir.run.runner import Limits, Runner
-from fuseir.run.trial import Trial
+from fuseir.probe.device import Device
+from fuseir.probe.outcome import Outcome, segments_in
+from fuseir.probe.runner import Limits, Runner
+from fuseir.probe.trial import Trial
 
 MOST_ELEMENTS = 1 << 22
 """Beyond this, torch's reference on the CPU would take most of the time on a GPU machine."""

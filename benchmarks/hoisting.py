@@ -16,14 +16,14 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from fuseir.analysis.reference.compare import difference
 from fuseir.emit.script import emit_script
 from fuseir.frontend import CALLS
 from fuseir.frontend.definition import DataType, Definition
 from fuseir.ir import Example, Fusion
 from fuseir.ops.target import Target
+from fuseir.probe.child.probe import milliseconds_per_call
 from fuseir.rewrite.driver import rewrite
-from fuseir.run.child.probe import milliseconds_per_call
-from fuseir.run.compare import difference
 
 COLUMNS = 2048
 Case = Callable[[Any, Callable[..., Any]], Any]

@@ -25,8 +25,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fuseir.commands import running
-from fuseir.run.device import Device
-from fuseir.run.runner import Limits, Runner
+from fuseir.probe.device import Device
+from fuseir.probe.runner import Limits, Runner
 
 DEFAULT_RELEASE = "0.2.22.dev20241030"
 _UNARY, _BINARY = ("neg", "abs", "tanh", "sin", "relu", "sigmoid"), ("add", "sub", "mul")

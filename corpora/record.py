@@ -8,9 +8,9 @@ Releases are installed on demand. Each script's dumps go to dumps/VERSION/NAME.l
 import sys
 from pathlib import Path
 
+from fuseir.probe.device import Device
+from fuseir.probe.runner import Runner
 from fuseir.releases.spec import open_release
-from fuseir.run.device import Device
-from fuseir.run.runner import Runner
 
 HERE = Path(__file__).parent
 # The three spellings: no dtype in a tensor's name, a dtype and spaces, and the current one.

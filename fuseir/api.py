@@ -13,10 +13,10 @@ from typing import Any, Literal
 import fuseir.check
 import fuseir.emit
 import fuseir.rewrite  # noqa: F401
+from fuseir.analysis.reference.evaluation import Evaluation
 from fuseir.diagnostics import Diagnostic, FuseirError
 from fuseir.ir import Fusion
 from fuseir.read import iter_fusions
-from fuseir.run.evaluation import Evaluation
 
 
 class FuseirWarning(UserWarning):
@@ -55,7 +55,7 @@ def read(
     aliases: Mapping[str, str] | None = None,
 ) -> Fusion:
     """One fusion: by default the first complete one. The options are those of the command line."""
-    from fuseir.select import pick
+    from fuseir.workflows.select import pick
 
     def pairs(given: Mapping[str, Any] | None) -> list[str]:
         return [f"{name}={list(value) if isinstance(value, tuple) else value}" for name, value in (given or {}).items()]
@@ -77,7 +77,7 @@ def read(
 
 def check(fusion: Fusion, *, nvfuser: str | None = None) -> list[Diagnostic]:
     """Broken invariants as errors and hazards as warnings. `nvfuser` adds that release's known miscompilations."""
-    from fuseir.check import checker
+    from fuseir.analysis.check import checker
 
     return [found for found in checker.check(fusion, nvfuser) if found.severity != "note"]
 
@@ -98,8 +98,8 @@ def rewrite(
 
 
 def _assumed(fusion: Fusion) -> list[Diagnostic]:
-    from fuseir.check.axes import lost_faults
-    from fuseir.check.usable import assumptions, usable
+    from fuseir.analysis.check.axes import lost_faults
+    from fuseir.analysis.validate import assumptions, usable
 
     fusion = usable(fusion)
     return [*lost_faults(fusion), *assumptions(fusion)]
@@ -109,7 +109,7 @@ def emit(
     fusion: Fusion, *, format: Literal["script", "ir", "json"] = "script", api: Literal["direct", "legacy"] = "direct"
 ) -> str:
     """The fusion as a script that needs only torch and nvFuser, as nvFuser's own text, or as fuseir's JSON."""
-    from fuseir.check.versions import version_guard
+    from fuseir.analysis.check.versions import version_guard
     from fuseir.emit.json import emit_json
     from fuseir.emit.script import MODULES, emit_script, scriptable
     from fuseir.emit.text import emit_text, losses
@@ -128,7 +128,7 @@ def emit(
 
 def evaluate(fusion: Fusion, inputs: Sequence[Any] | None = None, *, seed: int = 0) -> Evaluation:
     """Compute the results with torch, on the CPU. With no inputs, random ones are made from `seed`."""
-    from fuseir.run import interpreter
+    from fuseir.analysis.reference import interpreter
 
     _warn(_assumed(fusion))
     return interpreter.evaluate(fusion, inputs, seed=seed)
@@ -141,6 +141,6 @@ def guard(
 
     Grad mode is torch's current one unless it is given.
     """
-    from fuseir.check.guard import guard as mismatches
+    from fuseir.analysis.guard.mismatches import guard as mismatches
 
     return mismatches(expected, inputs, grad_enabled=grad_enabled)

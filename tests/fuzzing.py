@@ -18,7 +18,7 @@ from functools import cache
 
 from samples import CORPORA, DUMPS, SAMPLES, SCRIPTS, sample_script
 
-from fuseir.check.checker import check
+from fuseir.analysis.check.checker import check
 from fuseir.diagnostics import FuseirError
 from fuseir.emit.json import emit_json
 from fuseir.emit.script import emit_script, scriptable
@@ -27,8 +27,8 @@ from fuseir.ops.target import Target
 from fuseir.read import iter_fusions, read_text
 from fuseir.report.dot import to_dot
 from fuseir.report.summary import summary_pieces
-from fuseir.select import choose
-from fuseir.select.segment import segment_of
+from fuseir.workflows.select import choose
+from fuseir.workflows.select.segment import segment_of
 
 TOKEN = re.compile(r"\w+|\s+|.", re.S)
 ODD = [

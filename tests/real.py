@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 from fuseir.diagnostics import FuseirError
+from fuseir.probe.device import Device, build_device, environment
 from fuseir.releases.catalog import bundled_builds
 from fuseir.releases.release import Release, installed_names, installed_release, own_release
-from fuseir.run.device import Device, build_device, environment
 
 OLD = "0.2.22.dev20241030"
 NEWEST = bundled_builds()[-1].name

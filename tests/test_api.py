@@ -44,7 +44,7 @@ def test_stages_segments_guards_and_errors():
 
 
 def test_the_functions_outlive_the_import_of_their_namesakes():
-    program = "import fuseir.cli, fuseir.check.checker, fuseir.emit.script, fuseir.rewrite.driver, fuseir as f\n"
+    program = "import fuseir.cli, fuseir.check.guard, fuseir.emit.script, fuseir.rewrite.driver, fuseir as f\n"
     program += "assert all(map(callable, (f.read, f.check, f.emit, f.rewrite)))"
     assert subprocess.run([sys.executable, "-c", program], cwd=CORPORA.parent).returncode == 0
 

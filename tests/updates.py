@@ -4,7 +4,7 @@ import json
 import random
 import textwrap
 
-from fuseir.check.usable import usable
+from fuseir.analysis.validate import usable
 from fuseir.emit.script import emit_script
 from fuseir.ops.target import Target
 from fuseir.read import read_text

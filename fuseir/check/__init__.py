@@ -1,1 +1,1 @@
-"""Whether a fusion is sound, and whether inputs fit it."""
+"""Keeps the released import `from fuseir.check.guard import guard` working. The checks are in `fuseir.analysis`."""

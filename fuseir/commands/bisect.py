@@ -8,13 +8,13 @@ from fuseir.commands import errors, loading, options, running, writing
 from fuseir.diagnostics import FuseirError, note, warning
 
 if TYPE_CHECKING:
+    from fuseir.probe.device import Device
+    from fuseir.probe.runner import Limits
+    from fuseir.probe.trial import Trial
     from fuseir.releases.spec import Choice
-    from fuseir.run.device import Device
-    from fuseir.run.runner import Limits
-    from fuseir.run.trial import Trial
-    from fuseir.search.bisect import Bisection, Candidate, Probe
-    from fuseir.search.bisect_probes import Prober
-    from fuseir.search.bisect_verdicts import Question, Verdict
+    from fuseir.workflows.bisect.history import Bisection, Candidate, Probe
+    from fuseir.workflows.bisect.probes import Prober
+    from fuseir.workflows.bisect.verdicts import Question, Verdict
 
 
 class On(str, Enum):
@@ -62,10 +62,10 @@ def bisect(
 
     Example: fuseir bisect repro.py --versions 0.2.3..latest
     """
+    from fuseir.probe.device import choose_device, require_device
+    from fuseir.probe.journal import Journal
     from fuseir.report.bisect import Context, bisection_json, bisection_markdown
-    from fuseir.run.device import choose_device, require_device
-    from fuseir.search.bisect_probes import Prober
-    from fuseir.search.journal import Journal
+    from fuseir.workflows.bisect.probes import Prober
 
     writing.refuse_to_overwrite(output, selection.file, selection.inputs)
     needs_gpu = regress in (Regress.mismatch, Regress.slower)
@@ -109,7 +109,7 @@ def bisect(
 
 
 def _question(regress: Regress, match: str | None, threshold: float, command: str | None) -> "Question":
-    from fuseir.search.bisect_verdicts import Question
+    from fuseir.workflows.bisect.verdicts import Question
 
     for flag, value in (("--match", match), ("--command", command)):
         if value is not None and regress is not Regress.error:
@@ -155,8 +155,8 @@ def _search(
     from concurrent.futures import ThreadPoolExecutor
 
     from fuseir.report.bisect import result_text
-    from fuseir.search.bisect import bisect as search
-    from fuseir.search.bisect_probes import candidate
+    from fuseir.workflows.bisect.history import bisect as search
+    from fuseir.workflows.bisect.probes import candidate
 
     def show(probed: "Candidate", probe: "Probe", verdict: "Verdict") -> None:
         detail = f", {verdict.detail}" if verdict.detail else ""
@@ -176,9 +176,9 @@ def _search(
 def _diffs(
     found: "Bisection", choices: list["Choice"], trial: "Trial", device: "Device", limits: "Limits"
 ) -> dict[int, str]:
-    from fuseir.diff.releases import diff_printed, printed_by
     from fuseir.releases.install import obtain
     from fuseir.report.diff import diff_text
+    from fuseir.workflows.diff_releases import diff_printed, printed_by
 
     diffs = {}
     for change in found.changes:
@@ -194,7 +194,7 @@ def _repeat_command(context: typer.Context, versions: str, names: list[str]) -> 
     """The user's command, with releases by their exact names and without what does not affect the result."""
     import shlex
 
-    from fuseir.search.journal import nvfuser_settings
+    from fuseir.probe.journal import nvfuser_settings
 
     is_range = "," not in versions and len(names) > 2
     given = {**context.params, "versions": f"{names[0]}..{names[-1]}" if is_range else ",".join(names)}

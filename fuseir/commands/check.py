@@ -42,7 +42,7 @@ def _opened(file: str) -> Iterator[IO[bytes]]:
 def _selected(fusions: Sequence["Fusion"], selection: options.Selection, said: list[Diagnostic]) -> list["Fusion"]:
     """Without --fusion or --segment, all of them. --alias and --permute then apply to each one that they fit."""
     from fuseir.read.context import with_context
-    from fuseir.select.facts import with_aliases, with_permutations
+    from fuseir.workflows.select.facts import with_aliases, with_permutations
 
     if selection.fusion is not None or selection.segment is not None:
         return [loading.select(fusions, selection, said).fusion]
@@ -69,7 +69,7 @@ def _unreadable(fusion: "Fusion") -> list[Diagnostic]:
 
 def _findings(fusions: Sequence["Fusion"], release: str | None) -> tuple[list[Diagnostic], list[Diagnostic]]:
     """What the checks find, and why some fusions could not be checked."""
-    from fuseir.check.checker import check
+    from fuseir.analysis.check.checker import check
 
     found: dict[Diagnostic, None] = {}
     unreadable: dict[Diagnostic, None] = {}

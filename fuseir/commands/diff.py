@@ -9,7 +9,7 @@ from fuseir.diagnostics import Diagnostic, FuseirError, note
 from fuseir.report.terminal import is_coloured, say
 
 if TYPE_CHECKING:
-    from fuseir.diff import Difference
+    from fuseir.analysis.diff import Difference
     from fuseir.ir import Fusion
 
 _SIDES = ("a:", "b:")
@@ -49,9 +49,9 @@ def _segments_elsewhere(logs: Sequence[Sequence["Fusion"]]) -> list[Diagnostic]:
 
 
 def _between_texts(selections: list[options.Selection], alone: bool) -> tuple["Difference", tuple[str, str]]:
-    from fuseir.diff import diff as compare
+    from fuseir.analysis.diff import diff as compare
     from fuseir.ir.graph import is_printed
-    from fuseir.select import choose, first_error
+    from fuseir.workflows.select import choose, first_error
 
     said: dict[str, list[Diagnostic]] = {selection.file: [] for selection in selections}
     try:
@@ -100,8 +100,8 @@ def _between_releases(
     api: options.ApiChoice,
     probing: running.Probing,
 ) -> tuple["Difference", tuple[str, str]]:
-    from fuseir.diff.releases import diff_printed, printed_by
-    from fuseir.run.device import choose_device, require_device
+    from fuseir.probe.device import choose_device, require_device
+    from fuseir.workflows.diff_releases import diff_printed, printed_by
 
     device, allowed = choose_device("compile", probing.gpu), probing.limits()
     loaded = loading.load(selection)

@@ -20,9 +20,9 @@ def _unused_path() -> Path:
 def _environment(nvfuser: str | None, on: str | None) -> dict[str, str]:
     if nvfuser is None and on is None:
         return dict(os.environ)
+    from fuseir.probe.device import choose_device, environment, require_device
     from fuseir.releases.spec import open_release
     from fuseir.report.releases import show_progress
-    from fuseir.run.device import choose_device, environment, require_device
 
     device = choose_device(on or "gpu")
     require_device(device)
@@ -48,9 +48,9 @@ def dump(
     """
     import tempfile
 
-    from fuseir.capture.program import run_watched
-    from fuseir.capture.records import collect
     from fuseir.emit.json import emit_json
+    from fuseir.probe.capture.program import run_watched
+    from fuseir.probe.capture.records import collect
 
     refuse_to_overwrite(output, *command)
     # The program may run for hours, so find out now.

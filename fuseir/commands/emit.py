@@ -32,8 +32,8 @@ def _target_of(release: str, api: options.ApiChoice) -> "Target":
 def write_script(
     fusion: "Fusion", source: str, api: options.ApiChoice, output: Path | None, release: str | None = None
 ) -> None:
-    from fuseir.check.storage import Storage
-    from fuseir.check.versions import version_guard, version_hazards
+    from fuseir.analysis.check.storage import Storage
+    from fuseir.analysis.check.versions import version_guard, version_hazards
     from fuseir.emit.script import MODULES, emit_script
     from fuseir.ir.graph import live_ops
 

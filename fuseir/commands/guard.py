@@ -27,7 +27,7 @@ def _types_in(file: str) -> str | None:
     import io
     import sys
 
-    from fuseir.check.torchscript import looks_like_types
+    from fuseir.analysis.guard.torchscript import looks_like_types
 
     try:
         if file == "-" and sys.stdin is not None and not sys.stdin.isatty():
@@ -49,7 +49,7 @@ def load_guarded(selection: options.Selection, *, needs_layout: bool) -> loading
     A mismatch in `--inputs` stops the run. One in strides only warns where torch does the work, and any in a script's
     own inputs only warns, since it may be what the script reproduces.
     """
-    from fuseir.check.guard import LAYOUT_CODES, fusion_mismatches
+    from fuseir.analysis.guard.mismatches import LAYOUT_CODES, fusion_mismatches
 
     loaded = loading.load(selection)
     given = [one._replace(device=None) for one in loaded.fusion.examples if one is not None]
@@ -91,8 +91,8 @@ def guard(
 
     Example: fuseir guard repro.py --inputs batch.pt --no-grad
     """
-    from fuseir.check.guard import fusion_mismatches, type_mismatches
-    from fuseir.check.torchscript import read_types
+    from fuseir.analysis.guard.mismatches import fusion_mismatches, type_mismatches
+    from fuseir.analysis.guard.torchscript import read_types
     from fuseir.report.check import tally
 
     notes: list[Diagnostic] = []

@@ -14,9 +14,9 @@ from fuseir.diagnostics import Diagnostic, FuseirError, note
 from fuseir.report.terminal import reading_progress, say
 
 if TYPE_CHECKING:
+    from fuseir.analysis.sizes import Sizes
     from fuseir.ir import Example, Fusion
     from fuseir.ops.target import Target
-    from fuseir.sizes import Sizes
 
 
 class Loaded(NamedTuple):
@@ -41,7 +41,7 @@ def read_inputs(path: Path) -> tuple[tuple[Example, ...], list[Any] | None]:
     """The description of each input, and the inputs themselves if the file holds them."""
     with located_in(str(path)):
         if path.suffix in (".pt", ".pth"):
-            from fuseir.run.inputs import describe, load_inputs
+            from fuseir.analysis.reference.inputs import describe, load_inputs
 
             tensors = load_inputs(path)
             # Saving tensors usually moves them to the CPU, so their device says nothing.
@@ -58,7 +58,7 @@ def read_inputs(path: Path) -> tuple[tuple[Example, ...], list[Any] | None]:
 
 
 def select(fusions: Sequence[Fusion], selection: Selection, said: list[Diagnostic]) -> Loaded:
-    from fuseir.select import pick
+    from fuseir.workflows.select import pick
 
     examples, tensors = read_inputs(selection.inputs) if selection.inputs else (None, None)
     with located_in(selection.file):
@@ -92,8 +92,8 @@ def load(selection: Selection) -> Loaded:
 
 def prepare(fusion: Fusion, source: str) -> tuple[Fusion, Sizes]:
     """The usable fusion with complete examples, and its sizes. Says what had to be assumed or picked."""
-    from fuseir.check.axes import lost_faults
-    from fuseir.check.usable import assumptions
+    from fuseir.analysis.check.axes import lost_faults
+    from fuseir.analysis.validate import assumptions
     from fuseir.emit.script import scriptable
 
     with located_in(source):

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from fuseir.ops.target import Target
     from fuseir.releases.release import Release
     from fuseir.report.reduce import Files
-    from fuseir.search.reduce.ablate import Ablation
-    from fuseir.search.reduce.case import Case
-    from fuseir.search.reduce.confirm import Confirmed
-    from fuseir.search.reduce.probes import Ledger
-    from fuseir.search.reduce.reduction import Reduction
+    from fuseir.workflows.reduce.ablate import Ablation
+    from fuseir.workflows.reduce.case import Case
+    from fuseir.workflows.reduce.confirm import Confirmed
+    from fuseir.workflows.reduce.probes import Ledger
+    from fuseir.workflows.reduce.reduction import Reduction
 
 
 def reduce(
@@ -58,12 +58,12 @@ def reduce(
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from fuseir.run.device import Device, choose_device, require_device
-    from fuseir.run.runner import Runner
-    from fuseir.search.reduce import ways
-    from fuseir.search.reduce.ablate import ablate as try_options
-    from fuseir.search.reduce.confirm import first_cases
-    from fuseir.search.reduce.reduction import Reducer
+    from fuseir.probe.device import Device, choose_device, require_device
+    from fuseir.probe.runner import Runner
+    from fuseir.workflows.reduce import ways
+    from fuseir.workflows.reduce.ablate import ablate as try_options
+    from fuseir.workflows.reduce.confirm import first_cases
+    from fuseir.workflows.reduce.reduction import Reducer
 
     pattern, limits = running.pattern(match), probing.limits()
     if command is not None and not command.strip():

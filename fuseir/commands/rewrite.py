@@ -13,9 +13,9 @@ from fuseir.words import count
 
 if TYPE_CHECKING:
     from fuseir.ir import Fusion
-    from fuseir.run.device import Device
-    from fuseir.run.outcome import Outcome
-    from fuseir.run.runner import Limits
+    from fuseir.probe.device import Device
+    from fuseir.probe.outcome import Outcome
+    from fuseir.probe.runner import Limits
 
 _PASSES = "Rewrites"
 
@@ -27,8 +27,8 @@ class Format(str, Enum):
 
 
 def _verify_values(loaded: loading.Loaded, after: "Fusion") -> Diagnostic:
-    from fuseir.rewrite.verify import verify
-    from fuseir.run.compare import depends_on_chance
+    from fuseir.analysis.reference.compare import depends_on_chance
+    from fuseir.analysis.reference.verify import verify
 
     verdict = verify(loaded.fusion, after, loaded.tensors)
     if verdict.difference:
@@ -56,11 +56,11 @@ def _verify_segments(
     device: "Device",
     limits: "Limits",
 ) -> Diagnostic:
-    from fuseir.check.usable import usable
-    from fuseir.run.device import require_device
-    from fuseir.run.runner import Runner
-    from fuseir.run.trial import Trial
-    from fuseir.sizes import solve
+    from fuseir.analysis.sizes import solve
+    from fuseir.analysis.validate import usable
+    from fuseir.probe.device import require_device
+    from fuseir.probe.runner import Runner
+    from fuseir.probe.trial import Trial
 
     require_device(device)
     release = running.release(nvfuser)
@@ -139,7 +139,7 @@ def rewrite(
 
     Example: NVFUSER_DUMP=segmented_fusion python model.py | fuseir rewrite --pad-hoist > hoisted.py
     """
-    from fuseir.check.usable import assumptions, usable
+    from fuseir.analysis.validate import assumptions, usable
     from fuseir.rewrite import driver
 
     chosen = {
@@ -156,7 +156,7 @@ def rewrite(
     on = on or (On.compile if nvfuser or probing.gpu else On.torch if verify else None)
     device = None
     if on in (On.compile, On.gpu):
-        from fuseir.run.device import choose_device
+        from fuseir.probe.device import choose_device
 
         device = choose_device(on.value, probing.gpu), probing.limits()
     format = Format.json if as_json else format
@@ -180,7 +180,7 @@ def rewrite(
             )
         if on is not None and format is not Format.script:
             # The verdict rests on these, and only a script would say them.
-            from fuseir.sizes import solve
+            from fuseir.analysis.sizes import solve
 
             say([*assumptions(loaded.fusion), *solve(usable(loaded.fusion)).diagnostics], loaded.source)
         if on is not None:

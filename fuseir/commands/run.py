@@ -12,10 +12,10 @@ from fuseir.files import write_atomically
 from fuseir.report.terminal import say
 
 if TYPE_CHECKING:
-    from fuseir.run.device import Device
-    from fuseir.run.outcome import Outcome
-    from fuseir.run.runner import Limits
-    from fuseir.run.trial import Trial
+    from fuseir.probe.device import Device
+    from fuseir.probe.outcome import Outcome
+    from fuseir.probe.runner import Limits
+    from fuseir.probe.trial import Trial
 
 
 class On(str, Enum):
@@ -25,9 +25,9 @@ class On(str, Enum):
 
 
 def _on_torch(loaded: loading.Loaded, save: Path | None, as_json: bool) -> None:
-    from fuseir.run.compare import depends_on_chance
-    from fuseir.run.inputs import save_results
-    from fuseir.run.interpreter import evaluate
+    from fuseir.analysis.reference.compare import depends_on_chance
+    from fuseir.analysis.reference.inputs import save_results
+    from fuseir.analysis.reference.interpreter import evaluate
 
     fusion, _ = loading.prepare(loaded.fusion, loaded.source)
     if loaded.tensors is None and fusion.inputs:
@@ -103,12 +103,12 @@ def _on_nvfuser(
     saves: tuple[Path | None, Path | None],
     as_json: bool,
 ) -> None:
+    from fuseir.probe.device import require_device
+    from fuseir.probe.outcome import Outcome
+    from fuseir.probe.runner import Runner
     from fuseir.releases.install import obtain
     from fuseir.releases.release import installed_release
     from fuseir.releases.spec import choose
-    from fuseir.run.device import require_device
-    from fuseir.run.outcome import Outcome
-    from fuseir.run.runner import Runner
 
     save, cuda_folder = saves
     try:
@@ -131,7 +131,7 @@ def _on_nvfuser(
                 runner, compare=compare, keep_results=save is not None, kernels=cuda_folder is not None
             )
     if save is not None and results is not None:
-        from fuseir.run.inputs import save_results
+        from fuseir.analysis.reference.inputs import save_results
 
         save_results(save, *results)
     if cuda_folder is not None:
@@ -173,7 +173,7 @@ def run(
             raise FuseirError("bad-usage", "--nvfuser, --gpu and --save-cuda go with `--on compile` or `--on gpu`")
         _on_torch(load_guarded(selection, needs_layout=False), save, as_json)
         return
-    from fuseir.run.device import choose_device
+    from fuseir.probe.device import choose_device
 
     if on is On.compile and save is not None:
         raise FuseirError("bad-usage", "`--on compile` computes no values to save: use `--on torch` or `--on gpu`")

@@ -10,9 +10,9 @@ from fuseir.diagnostics import Diagnostic, FuseirError
 from fuseir.report.terminal import say
 
 if TYPE_CHECKING:
+    from fuseir.probe.runner import Limits
+    from fuseir.probe.trial import Trial
     from fuseir.releases.release import Release
-    from fuseir.run.runner import Limits
-    from fuseir.run.trial import Trial
 
 _PANEL = "Running nvFuser"
 
@@ -46,7 +46,7 @@ class Probing(NamedTuple):
     memory: Memory = 16.0
 
     def limits(self) -> "Limits":
-        from fuseir.run.runner import Limits
+        from fuseir.probe.runner import Limits
 
         if not (self.timeout > 0 and self.memory > 0):
             raise FuseirError("bad-usage", "--timeout and --memory must be above 0")
@@ -79,7 +79,7 @@ def release(spelling: str | None) -> "Release":
 
 def trial(loaded: loading.Loaded, api: options.ApiChoice) -> "Trial":
     """The loaded fusion, ready to run under any release. Says what had to be assumed."""
-    from fuseir.run.trial import Trial
+    from fuseir.probe.trial import Trial
 
     fusion, sizes = loading.prepare(loaded.fusion, loaded.source)
     return Trial(fusion, sizes, None if api is options.ApiChoice.auto else api.value, loaded.tensors)

@@ -10,7 +10,7 @@ from fuseir.diagnostics import Diagnostic, FuseirError, warning
 from fuseir.report.terminal import say
 
 if TYPE_CHECKING:
-    from fuseir.diff import Difference
+    from fuseir.analysis.diff import Difference
     from fuseir.ir import Fusion
     from fuseir.report.page import Stage
 
@@ -18,13 +18,13 @@ _MOST_STAGES = 200
 
 
 def _findings(fusion: "Fusion") -> list[Diagnostic]:
-    from fuseir.check.checker import check
+    from fuseir.analysis.check.checker import check
 
     return list(dict.fromkeys([*check(fusion), *fusion.diagnostics]))
 
 
 def _difference(before: "Fusion", after: "Fusion") -> "Difference | None":
-    from fuseir.diff import diff
+    from fuseir.analysis.diff import diff
 
     try:
         return diff(before, after)

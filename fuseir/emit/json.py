@@ -11,8 +11,7 @@ from fuseir.diagnostics import Diagnostic
 from fuseir.ir import Axis, Const, Domains, Example, Expr, Fusion, Op, Scalar, Tensor
 from fuseir.ir.graph import defined
 from fuseir.ir.values import fold
-
-VERSION = 1
+from fuseir.version import JSON_VERSION
 
 
 def number_text(value: Any) -> str:
@@ -118,7 +117,7 @@ class _Encoder:
 
 def json_pieces(fusions: Iterable[Fusion], diagnostics: Sequence[Diagnostic] = ()) -> Iterator[str]:
     """One fusion to a line, each written as it comes. `diagnostics` is read last, so it may still grow."""
-    yield f'{{"version": {VERSION}, "fusions": ['
+    yield f'{{"version": {JSON_VERSION}, "fusions": ['
     gathered: dict[Diagnostic, None] = {}
     for at, fusion in enumerate(fusions):
         gathered.update(dict.fromkeys(fusion.diagnostics))

@@ -7,7 +7,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import Literal
 
-from fuseir.check.usable import assumptions, usable
+from fuseir.analysis.reference.inputs import WHOLE_RANGE
+from fuseir.analysis.sizes import Sizes, solve
+from fuseir.analysis.validate import assumptions, usable
 from fuseir.diagnostics import FuseirError
 from fuseir.emit.writer import Writer, literal
 from fuseir.ir import Example, Fusion, Layout, Scalar, Tensor, dtypes
@@ -15,8 +17,6 @@ from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import dead_ends, in_order, is_printed, number, pruned, with_dead_ends_returned
 from fuseir.ir.layout import layout_of, memory_order, storage_size, strides_for
 from fuseir.ops.target import Target
-from fuseir.run.inputs import WHOLE_RANGE
-from fuseir.sizes import Sizes, solve
 
 InputStyle = Literal["random", "empty"]
 MODULES = {"direct": "nvfuser_direct", "legacy": "nvfuser"}

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from fuseir.analysis.sizes import Sizes
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Const, Expr, Fusion, Op, Scalar, ScalarValue, Tensor, Value, dtypes, integer
 from fuseir.ir.arithmetic import Terms, constant, without_cancelling
@@ -16,7 +17,6 @@ from fuseir.ir.values import fold
 from fuseir.ops import SPECS, refusal, scalar_op
 from fuseir.ops.spec import Unsupported
 from fuseir.ops.target import Target
-from fuseir.sizes import Sizes
 
 _VARIABLE = re.compile(r"[Tbdfic]\d+")
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fuseir import limits
-from fuseir.check.types import check_arguments
 from fuseir.diagnostics import Diagnostic
 from fuseir.ir import (
     ONE,
@@ -28,6 +27,7 @@ from fuseir.ir.layout import layout_of, memory_order, strides_for
 from fuseir.ops import SPECS
 from fuseir.ops.builder import Builder
 from fuseir.ops.spec import Mismatch
+from fuseir.ops.typecheck import check_arguments
 
 
 class DataType(NamedTuple):

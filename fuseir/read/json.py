@@ -8,9 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fuseir import limits
-from fuseir.check.types import missing_argument
 from fuseir.diagnostics import Diagnostic, FuseirError
-from fuseir.emit.json import VERSION
 from fuseir.ir import (
     Axis,
     Const,
@@ -30,7 +28,9 @@ from fuseir.ir import (
     dtypes,
 )
 from fuseir.ops import OPAQUE, SPECS
+from fuseir.ops.typecheck import missing_argument
 from fuseir.read.examples import read_number, read_stored_example
+from fuseir.version import JSON_VERSION
 
 T = TypeVar("T")
 _TENSOR_NAME = re.compile(r"T\d{1,18}", re.ASCII)
@@ -260,10 +260,10 @@ def read_json(text: str) -> list[Fusion]:
     version = document.get("version")
     if type(version) is not int or not isinstance(document.get("fusions"), list):
         raise FuseirError("bad-json", "this JSON is not fuseir's: it needs a `version` and a list of `fusions`", 1)
-    if version != VERSION:
+    if version != JSON_VERSION:
         raise FuseirError(
             "newer-format",
-            f"this JSON has version {version}, and this fuseir reads version {VERSION}. Upgrade fuseir",
+            f"this JSON has version {version}, and this fuseir reads version {JSON_VERSION}. Upgrade fuseir",
             1,
         )
     if not document["fusions"]:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from fuseir.releases.catalog import version_key
 from fuseir.report.markdown import code_block, code_span
-from fuseir.search.bisect import Bisection
-from fuseir.search.bisect_verdicts import Verdict
 from fuseir.version import __version__
 from fuseir.words import count
+from fuseir.workflows.bisect.history import Bisection
+from fuseir.workflows.bisect.verdicts import Verdict
 
 NO_WHEEL = "the index has no wheel of it"
 _COMPARE = "https://github.com/NVIDIA/Fuser/compare/{}...{}"

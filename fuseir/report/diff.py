@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from fuseir.diff import Change, Difference, Place
+from fuseir.analysis.diff import Change, Difference, Place
 from fuseir.report.terminal import plain
 from fuseir.words import count
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from fuseir.emit.brief import brief, brief_type, op_name
 from fuseir.ir import Const, Fusion, Op, Scalar, Tensor
 from fuseir.ir.graph import in_order
+from fuseir.ops.brief import brief, brief_type, op_name
 from fuseir.report.terminal import plain
 from fuseir.words import clipped
 

@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
+from fuseir.analysis.diff import Difference
 from fuseir.diagnostics import Diagnostic, FuseirError
-from fuseir.diff import Difference
-from fuseir.emit.brief import brief, brief_op, brief_type
-from fuseir.emit.text import Printer
 from fuseir.ir import Expr, Fusion, Op, Scalar, Tensor
 from fuseir.ir.graph import is_printed
+from fuseir.ops.brief import brief, brief_op, brief_type
+from fuseir.ops.printer import Printer
 from fuseir.report.dot import SEGMENT_COLOURS, Box, picture_of
 from fuseir.report.layout import Layouts
 from fuseir.report.terminal import plain

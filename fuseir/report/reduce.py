@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fuseir.probe.journal import nvfuser_settings
 from fuseir.report.markdown import code_block, code_span
 from fuseir.report.terminal import plain
-from fuseir.search.journal import nvfuser_settings
-from fuseir.search.reduce.ablate import Ablation
-from fuseir.search.reduce.reduction import FLAKY_TRIES, RUNS, Reduction
 from fuseir.version import __version__
 from fuseir.words import count
+from fuseir.workflows.reduce.ablate import Ablation
+from fuseir.workflows.reduce.reduction import FLAKY_TRIES, RUNS, Reduction
 
 HEADING = "## Reduced nvFuser repro"
 _ERROR_LINES, _ERROR_WIDTH = 40, 1000

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from fuseir.probe.outcome import Outcome
 from fuseir.report.terminal import plain
-from fuseir.run.outcome import Outcome
 
 _MOST_LINES = 40
 

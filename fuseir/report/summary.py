@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from fuseir.emit.text import Printer
 from fuseir.ir import Fusion, Scalar, Tensor, dtypes
+from fuseir.ops.printer import Printer
 from fuseir.report.terminal import plain
 from fuseir.words import count
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Collection
 
-from fuseir.check.checker import check
+from fuseir.analysis.check.checker import check
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Fusion, Tensor, dtypes
 from fuseir.rewrite.pads import hoist_pads

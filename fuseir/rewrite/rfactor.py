@@ -5,9 +5,9 @@ from __future__ import annotations
 from itertools import count
 from typing import Any
 
-from fuseir.check.axes import AxisFaults, axis_faults, own_axes
-from fuseir.check.structure import Graph
-from fuseir.check.usable import scheduling_of
+from fuseir.analysis.check.axes import AxisFaults, axis_faults, own_axes
+from fuseir.analysis.check.structure import Graph
+from fuseir.analysis.validate import scheduling_of
 from fuseir.ir import Axis, Domains, Fusion, Tensor
 from fuseir.ir.graph import map_values
 from fuseir.ops.builder import Builder

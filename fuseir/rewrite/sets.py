@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from fuseir.check.aliasing import Hazard, racing_writes, repeated_targets, shared_returns, shared_writes
-from fuseir.check.storage import OWN_KERNEL, Storage, is_plain_set
-from fuseir.check.usable import well_formed
+from fuseir.analysis.check.aliasing import Hazard, racing_writes, repeated_targets, shared_returns, shared_writes
+from fuseir.analysis.check.storage import OWN_KERNEL, Storage, is_plain_set
+from fuseir.analysis.validate import well_formed
 from fuseir.ir import Const, Fusion, Op, Tensor, Value
 from fuseir.ir.graph import in_order, live_ops, map_values, settled
 from fuseir.ops import SPECS

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fuseir.check.usable import well_formed
+from fuseir.analysis.validate import well_formed
 from fuseir.ir import Fusion
 from fuseir.ir.graph import pruned
 from fuseir.rewrite.pads.apply import apply, stops

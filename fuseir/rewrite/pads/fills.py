@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from fuseir.ir import Const, ScalarValue, dtypes
-from fuseir.rewrite.pads.exact import COMPLEX_ZEROS, held, results, rounded
+from fuseir.ops.exact import COMPLEX_ZEROS, held, results, rounded
 
 _SEEDS = (0.0, -0.0, 1.0, -math.inf, math.inf, -1.0)
 

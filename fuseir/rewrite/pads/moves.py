@@ -11,9 +11,9 @@ from fuseir.ir.graph import producers, tensors
 from fuseir.ir.values import Expr, fold
 from fuseir.ops import infer_axes, spec_of
 from fuseir.ops.builder import Builder
+from fuseir.ops.exact import rounded
 from fuseir.ops.resize import width_pairs, zero_of
 from fuseir.ops.spec import Rules, like
-from fuseir.rewrite.pads.exact import rounded
 from fuseir.rewrite.pads.fills import ANYTHING, Reach, Want
 from fuseir.rewrite.pads.observers import observers
 

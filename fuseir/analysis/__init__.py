@@ -1,0 +1,1 @@
+"""What can be learned about a fusion without nvFuser: its faults, sizes, differences and values."""

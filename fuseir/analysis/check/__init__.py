@@ -1,0 +1,1 @@
+"""Whether a fusion is sound, and whether inputs fit it."""

@@ -1,0 +1,80 @@
+"""Each op's output has the type that its operands give it, and each update fits its target."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from fuseir.analysis.check.structure import Graph
+from fuseir.analysis.stale import refreshed_ops, shows_moved_repeat
+from fuseir.diagnostics import Diagnostic, note
+from fuseir.ir import ONE, Const, Op, Scalar, Tensor
+from fuseir.ir.arithmetic import constant
+from fuseir.ir.graph import defined, extent_names
+from fuseir.ops import SPECS
+from fuseir.ops.builder import Builder
+from fuseir.ops.spec import Mismatch, Rules
+from fuseir.ops.typecheck import check_types
+
+
+def _mismatch(op: Op, rules: Rules) -> str | None:
+    try:
+        check_types(op, rules)
+    except Mismatch as why:
+        return str(why)
+    return None
+
+
+def _foreign_extent(op: Op, sizes: set[str]) -> str | None:
+    """Passes rename extents freely, so a named one is wrong only where no renaming could have put it."""
+    if op.kind not in SPECS or not SPECS[op.kind].pointwise or not op.tensors:
+        return None
+    shape, first = op.out.shape, op.tensors[0]
+    if all(x.shape != shape and Counter(x.shape) == Counter(shape) for x in op.tensors) and ONE not in shape:
+        return f"{op.out.name} has the extents of {first.name} in another order"
+    for at, (size, *given) in enumerate(zip(shape, *(x.dims for x in op.tensors), strict=False)):
+        if isinstance(size, Scalar) and all(axis.size != size for axis in given):
+            is_fixed = all(axis.kind == "i" and isinstance(axis.size, Const) for axis in given)
+            if is_fixed or size.name not in sizes:
+                return f"axis {at} of {op.out.name} has the extent {size.name}, which no operand has there"
+    return None
+
+
+def type_faults(graph: Graph) -> Iterator[Diagnostic]:
+    rules, moved_repeat = Rules(), shows_moved_repeat(graph.fusion)
+    sizes = {value.name for value in defined(graph.fusion) if isinstance(value, Scalar)}
+    sizes.update(name for value in graph.fusion.inputs if isinstance(value, Tensor) for name in extent_names(value))
+    for op in graph.fusion.ops:
+        if (why := _mismatch(op, rules) or _foreign_extent(op, sizes)) is None:
+            continue
+        name, operands = op.out.name, list(dict.fromkeys(tensor.name for tensor in op.tensors))
+        fresh = refreshed_ops(op, Builder(), moved_repeat)
+        if _mismatch(op, rules) and not any(_mismatch(one, rules) for one in fresh):
+            message = f"in {name} = {op.kind}(...), {why}; nvFuser's passes leave such sizes behind"
+            yield note("stale-extent", message, op.line, name)
+        else:
+            message = f"{name} = {op.kind}(...) is not valid: {why}"
+            yield graph.fault("type-mismatch", message, op, [name, *operands], [*map(graph.line_of, operands[:3])])
+
+
+def _misfit(value: Tensor, target: Tensor) -> str | None:
+    if value.rank != target.rank:
+        return f"it has {value.rank} axes and {target.name} has {target.rank}"
+    for at, sizes in enumerate(zip(map(constant, value.shape), map(constant, target.shape), strict=True)):
+        if None not in sizes and sizes[0] != sizes[1]:
+            return f"axis {at} has size {sizes[0]} in one and {sizes[1]} in the other"
+    return None
+
+
+def alias_faults(graph: Graph) -> Iterator[Diagnostic]:
+    inputs = {value.name: value for value in graph.fusion.inputs if isinstance(value, Tensor)}
+    for value, into, _ in graph.fusion.outputs:
+        if into is None:
+            continue
+        if into in inputs and isinstance(value, Tensor):
+            why = _misfit(value, inputs[into])
+        else:
+            why = "only a tensor can be written, and only into an input tensor"
+        if why:
+            message = f"{value.name} cannot be written into {into}: {why}"
+            yield graph.fault("bad-alias", message, graph.made_by.get(value.name), [value.name, into])

@@ -1,0 +1,119 @@
+"""Outputs that share storage by accident, and in-place updates that go wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fuseir.analysis.check.races import Race, broadcasts, find_races
+from fuseir.analysis.check.storage import RUN_BY_TORCH, Storage
+from fuseir.diagnostics import Diagnostic
+from fuseir.ir import Tensor
+
+
+class Hazard(NamedTuple):
+    diagnostic: Diagnostic
+    output: int
+    """The position of the output to repair."""
+    race: Race | None = None
+
+
+def _hazard(storage: Storage, code: str, message: str, output: int, *others: str, race: Race | None = None) -> Hazard:
+    names = tuple(dict.fromkeys((storage.fusion.outputs[output].value.name, *others)))
+    lines = [line for name in names if name in storage.made_by and (line := storage.made_by[name].line)]
+    line, *related = dict.fromkeys(lines) or [storage.fusion.line]
+    return Hazard(Diagnostic(code, "warning", message, line, names, tuple(filter(None, related))), output, race)
+
+
+def shared_returns(storage: Storage) -> Iterator[Hazard]:
+    """A reshape, slice or permute of an input is a view on purpose, unless that input is also overwritten."""
+    overwritten = {target for _, _, target in storage.writes()}
+    first: dict[str, str] = {}
+    for at, value in storage.returns():
+        name, original, base = value.name, storage.original(value.name), storage.base(value.name)
+        if base in overwritten:
+            message = f"the output {name} shares storage with the input {base}, so it shows what is written into {base}"
+            yield _hazard(storage, "forwarded-input", message, at, base)
+        elif original in storage.inputs:
+            how = "as it is" if name == original else f"as {name}, which nvFuser does not copy"
+            message = f"the input {original} is forwarded as an output {how}, so the two share storage"
+            yield _hazard(storage, "forwarded-input", message, at, original)
+        elif original in first:
+            how = "" if name == first[original] == original else f", as {first[original]} and {name}"
+            message = f"{original} is returned twice{how}, so the two outputs share storage"
+            yield _hazard(storage, "returned-twice", message, at, original, first[original])
+        first.setdefault(original, name)
+
+
+def shared_writes(storage: Storage) -> Iterator[Hazard]:
+    """Writes that need a tensor of their own. nvFuser keeps one target for each tensor, and makes it the storage."""
+    returned = storage.behind_returns()
+    targets: dict[str, str] = {}
+    for at, value, target in storage.updates():
+        name = value.name
+        if name == target:
+            continue
+        if name in storage.inputs:
+            message = f"the input {name} is copied into the input {target}, with no op to do the writing"
+            yield _hazard(storage, "input-copy", message, at, target)
+        elif (kind := storage.made_by[name].kind) in RUN_BY_TORCH:
+            message = (
+                f"{name} may never reach {target}: nvFuser can leave the {kind} to torch, which allocates its result"
+            )
+            yield _hazard(storage, "lost-write", message, at, target)
+        elif name in returned:
+            how = "" if returned[name] == name else f" as {returned[name]}"
+            message = f"{name} is written into {target} and returned{how}, so that output shares storage with {target}"
+            yield _hazard(storage, "written-and-returned", message, at, target, returned[name])
+        elif targets.setdefault(name, target) != target:
+            message = f"{name} is written into both {targets[name]} and {target}; nvFuser writes only one of them"
+            yield _hazard(storage, "written-to-two", message, at, targets[name], target)
+
+
+def repeated_targets(storage: Storage) -> Iterator[Hazard]:
+    first: dict[str, Tensor] = {}
+    for at, value, target in storage.writes():
+        other = first.setdefault(target, value)
+        if storage.original(other.name) != storage.original(value.name):
+            message = f"{other.name} and {value.name} are both written into {target}, in no fixed order"
+            yield _hazard(storage, "target-written-twice", message, at, other.name, target)
+
+
+def _describe_race(race: Race, value: str, target: str) -> str:
+    start = f"writing {value} into {target} races with"
+    if race.op is None:
+        return f"{start} the copy of {target} into another input: nothing makes the write wait for that read"
+    reader = f"{race.op.out.name} = {race.op.kind}(...)"
+    if race.cause == "unordered":
+        return f"{start} the read of {target} for {reader}: nothing makes the write wait for it"
+    if race.cause == "moved":
+        return f"{start} the read of {target} for {reader}: one thread reads an element and another writes it"
+    how = "broadcast read" if is_broadcast_race(race) else "read"
+    return f"{start} the {how} of {target} for {reader}: several threads read each element"
+
+
+def is_broadcast_race(race: Race) -> bool:
+    op = race.op
+    return race.cause == "repeated" and op is not None and any(broadcasts(op, x) for x in op.tensors)
+
+
+def racing_writes(storage: Storage) -> Iterator[Hazard]:
+    sources = {target: storage.base(value.name) for _, value, target in storage.writes()}
+    for race in find_races(storage):
+        value, target, _ = storage.fusion.outputs[race.output]
+        assert target is not None
+        source = sources[target]
+        if source != target and sources.get(source) == target:
+            message = f"{target} and {source} are swapped, but {target} may be overwritten before it is read"
+            yield _hazard(storage, "swap", message, race.output, target, source, race=race)
+        else:
+            reader = [race.op.out.name] if race.op else []
+            message = _describe_race(race, value.name, target)
+            yield _hazard(storage, "write-race", message, race.output, target, *reader, race=race)
+
+
+def find_hazards(storage: Storage) -> list[Hazard]:
+    races = list(racing_writes(storage))
+    racing = {hazard.output for hazard in races if hazard.diagnostic.code == "swap"}
+    writes = [hazard for hazard in shared_writes(storage) if hazard.output not in racing]
+    return [*shared_returns(storage), *writes, *races, *repeated_targets(storage)]

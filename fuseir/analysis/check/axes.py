@@ -1,0 +1,120 @@
+"""Each axis belongs to one tensor, and has an `rf` flag only if a transform of that tensor made it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fuseir.analysis.check.structure import Graph
+from fuseir.diagnostics import Diagnostic
+from fuseir.ir import ZERO, Axis, Fusion, Op, Tensor
+from fuseir.ir.graph import tensors
+from fuseir.ops import SPECS
+from fuseir.ops.printer import Printer
+from fuseir.words import in_prose
+
+_PLAIN_FAMILIES = ("unary", "binary", "ternary", "cast", "set", "factory", "random", "reduction", "matmul")
+_PLAIN_KINDS = ("broadcast", "squeeze", "permute", "cat", "argsort", "select", "index_select")
+"""These make their output's axes with no transform. Others, such as expand and scatter, may inherit flags."""
+
+
+class AxisFaults(NamedTuple):
+    """What is wrong with one tensor's axes, by their position in `own_axes`."""
+
+    tensor: Tensor
+    op: Op | None
+    borrowed: dict[int, str]
+    """The tensor that each belongs to."""
+    stray: list[int]
+
+
+def own_axes(tensor: Tensor) -> tuple[Axis, ...]:
+    """The logical domain, then the axes that only the loop domain has."""
+    if tensor.logical is None:
+        return tensor.axes
+    numbers = {axis.number for axis in tensor.logical}
+    return tensor.logical + tuple(axis for axis in tensor.axes if axis.number not in numbers)
+
+
+def _lists_own_inputs(fusion: Fusion) -> bool:
+    """The inputs of a piece of a fusion were made by ops that it does not show."""
+    guessed = ("inferred-boundary", "from-segments")
+    return fusion.stage != "segment" and not any(found.code in guessed for found in fusion.diagnostics)
+
+
+def _stray_flags(tensor: Tensor, op: Op | None, has_empty: bool) -> list[int]:
+    flagged = [at for at, axis in enumerate(own_axes(tensor)) if axis.rf]
+    if not flagged or op is None:
+        # A segment's input may be the output of an expand, with the flags that it inherited.
+        return [] if any(axis.is_expanded for axis in tensor.axes) else flagged
+    if op.kind == "pad":
+        # A width that was the size of an empty tensor prints as 0, though its axis was resized.
+        widths = op.args.get("widths", ())
+        if has_empty or type(widths) is not tuple:
+            return []
+        return [at for at in flagged if widths[2 * at : 2 * at + 2] == (ZERO, ZERO)]
+    # A schedule's rFactor splits a reduction in two, and flags the first half.
+    if op.kind not in SPECS or any(axis.kind == "r" and axis.rf for axis in tensor.domain):
+        return []
+    return flagged if op.kind in _PLAIN_KINDS or SPECS[op.kind].family in _PLAIN_FAMILIES else []
+
+
+def axis_faults(graph: Graph, scheduled: bool) -> list[AxisFaults]:
+    """Scheduling moves transforms between tensors, so flags say nothing there."""
+    fusion = graph.fusion
+    has_empty = any(axis.extent == ZERO for tensor in tensors(fusion) for axis in tensor.axes)
+    flags_on_inputs = _lists_own_inputs(fusion)
+    made = [(value, op) for op in (*graph.ordered, *graph.stuck) for value in op.outputs]
+    candidates = [
+        AxisFaults(
+            value, op, {}, _stray_flags(value, op, has_empty) if not scheduled and (op or flags_on_inputs) else []
+        )
+        for value, op in (*((value, None) for value in fusion.inputs), *made)
+        if isinstance(value, Tensor)
+    ]
+    # An axis stays with the first tensor that has it, unless that one is dead or could not have flagged it.
+    owners: dict[int, tuple[str, int]] = {}
+    claims = sorted(
+        candidates, key=lambda one: (one.op is not None, one.tensor.name not in graph.live, bool(one.stray))
+    )
+    for one in claims:
+        name = one.tensor.name
+        for at, axis in enumerate(own_axes(one.tensor)):
+            # An axis that the text does not print has a negative number.
+            if axis.number >= 0 and (owner := owners.setdefault(axis.number, (name, at))) != (name, at):
+                one.borrowed[at] = owner[0]
+    return [one for one in candidates if one.borrowed or one.stray]
+
+
+def _named(tensor: Tensor, positions: list[int]) -> str:
+    axes, printer = own_axes(tensor), Printer()
+    return in_prose([printer.axis(axes[at]) for at in positions])
+
+
+def describe_faults(graph: Graph, faults: AxisFaults) -> Iterator[Diagnostic]:
+    tensor, op, borrowed, stray = faults
+    for owner in dict.fromkeys(borrowed.values()):
+        shared = [at for at, name in borrowed.items() if name == owner]
+        axes = f"{'axes' if len(shared) > 1 else 'axis'} {_named(tensor, shared)}"
+        message = f"{tensor.name} has the {axes} twice" if owner == tensor.name else None
+        message = message or f"{tensor.name} shares the {axes} with {owner}; each tensor needs axes of its own"
+        yield graph.fault("shared-axis", message, op, [tensor.name, owner], [graph.line_of(owner)])
+    if stray:
+        maker = "an input has" if op is None else f"its {op.kind} applies"
+        message = f"{tensor.name} has an rf flag on {_named(tensor, stray)}, where {maker} no transform"
+        yield graph.fault("stray-rfactor", message, op, [tensor.name])
+
+
+def lost_faults(fusion: Fusion) -> list[Diagnostic]:
+    """A warning if a usable fusion has broken axes, since whatever is built from it gets new ones."""
+    faulty = [] if fusion.stage == "script" else axis_faults(Graph(fusion), scheduled=False)
+    if not faulty:
+        return []
+    names = [faults.tensor.name for faults in faulty]
+    message = (
+        f"{in_prose(names)} {'have' if names[1:] else 'has'} shared axes or a stray rf flag. A script or a run builds "
+        "every axis anew, so it will not show that fault; `fuseir check` does"
+    )
+    return [
+        Diagnostic("broken-axes", "warning", message, faulty[0].op.line if faulty[0].op else fusion.line, tuple(names))
+    ]

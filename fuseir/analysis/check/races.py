@@ -1,0 +1,204 @@
+"""Finds in-place writes that can happen before another part of the fusion has read the old values.
+
+nvFuser orders nothing but dataflow. Inside a kernel, a write is safe if the thread that writes an element is the
+only one to read it. Between kernels, those that need no other kernel's result run first.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from fuseir.analysis.check.storage import OWN_KERNEL, Storage
+from fuseir.ir import Op, Tensor
+from fuseir.ops import SPECS
+
+_KEEP_ORDER = ("broadcast", "squeeze", "reshape", "segment_set")
+_READ_ONCE = ("permute", "reduction", "welford")
+_ALWAYS_FUSED = ("broadcast", "squeeze", "expand", "full", "iota", "segment_set")
+
+
+class Race(NamedTuple):
+    output: int
+    """The position of the write among the outputs."""
+    cause: str
+    """`repeated`: several threads read an element. `moved`: another thread does. `unordered`: nothing waits."""
+    op: Op | None
+    """The op that reads, or None if another output takes the input's values as they are."""
+    reads_late: bool
+    """A reader may run in a later kernel, so putting the write in a kernel of its own is not enough."""
+
+
+def _is_pointwise(op: Op) -> bool:
+    return op.kind in SPECS and SPECS[op.kind].pointwise
+
+
+def broadcasts(op: Op, operand: Tensor) -> bool:
+    if op.kind != "expand" and not _is_pointwise(op):
+        return False
+    axes = zip(operand.dims, op.out.dims, strict=False)
+    return any(old.kind == "b" and (new.kind != "b" or new.size != old.size) for old, new in axes)
+
+
+def _repeats(op: Op, operand: Tensor) -> bool:
+    """Whether several threads may each compute the same element of `operand`."""
+    if op.kind == "expand" or _is_pointwise(op):
+        return broadcasts(op, operand)
+    return op.kind not in _KEEP_ORDER and op.kind not in _READ_ONCE
+
+
+def _groups(ops: Iterable[Op], joined: Callable[[Op], bool]) -> Callable[[str], str]:
+    """Gives one name for all tensors that ops connect. An op's outputs are left out unless it is `joined`."""
+    parents: dict[str, str] = {}
+
+    def find(name: str) -> str:
+        while (parent := parents.get(name, name)) != name:
+            parents[name] = parents.get(parent, parent)
+            name = parents[name]
+        return name
+
+    for op in ops:
+        roots = [find(value.name) for value in (*op.tensors, *(op.outputs if joined(op) else ()))]
+        parents.update((root, roots[0]) for root in roots[1:])
+    return find
+
+
+class _Flow:
+    """One pass against the dataflow. Sets of writes are bit masks, so many writes cost little more than one."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self.ops = [op for op in storage.ops if isinstance(op.out, Tensor)]
+        self.bits: dict[int, int] = {}
+        self.feeds: defaultdict[str, int] = defaultdict(int)
+        """The writes that depend on each tensor."""
+        self.fused: defaultdict[str, int] = defaultdict(int)
+        """Those of them that may share a kernel with it."""
+        self.moved: defaultdict[str, int] = defaultdict(int)
+        """Those of them that take its elements in another order."""
+        self.repeated_by: dict[str, Op] = {}
+        self.connected = _groups(self.ops, lambda op: True)
+        counts: Counter[str] = Counter()
+        for at, value, _ in storage.writes():
+            group = self.connected(value.name)
+            self.bits[at] = 1 << counts[group]
+            counts[group] += 1
+            self.feeds[value.name] |= self.bits[at]
+            self.fused[value.name] |= self.bits[at]
+        for op in reversed(self.ops):
+            self._pass_back(op)
+        self.piece = _groups(self.ops, lambda op: not self.is_barrier(op))
+        self.divisible = self._divisible_pieces()
+        self.is_one_kernel = self._is_one_kernel()
+        self.readers = self._readers()
+
+    def is_barrier(self, op: Op) -> bool:
+        """Its result is in memory of its own before any user starts."""
+        storage = self.storage
+        return op.kind in OWN_KERNEL or (op.kind == "segment_set" and storage.base(op.out.name) not in storage.inputs)
+
+    def _pass_back(self, op: Op) -> None:
+        feeds = fused = moved = 0
+        repeated = None
+        for value in op.outputs:
+            feeds, fused = feeds | self.feeds[value.name], fused | self.fused[value.name]
+            moved, repeated = moved | self.moved[value.name], repeated or self.repeated_by.get(value.name)
+        for operand in op.tensors:
+            self.feeds[operand.name] |= feeds
+            if not self.is_barrier(op):
+                self.fused[operand.name] |= fused
+                self.moved[operand.name] |= moved if _is_pointwise(op) or op.kind in _KEEP_ORDER else fused
+                if by := op if _repeats(op, operand) else repeated:
+                    self.repeated_by[operand.name] = by
+
+    def _divisible_pieces(self) -> set[str]:
+        """The pieces between barriers that may become several kernels, or must wait for one."""
+        divisible: set[str] = set()
+        reduced: set[str] = set()
+        late: set[str] = set()
+        for op in self.ops:
+            piece = self.piece((op.tensors or op.outputs)[0].name)
+            waits = any(operand.name in late for operand in op.tensors)
+            if self.is_barrier(op):
+                divisible.update(self.piece(value.name) for value in op.outputs)
+                is_fused = op.kind == "segment_set"
+            elif op.kind in ("reduction", "welford"):
+                is_fused = piece not in reduced
+                reduced.add(piece)
+            elif op.kind == "segment_set":
+                is_fused = False
+            else:
+                is_fused = _is_pointwise(op) or (op.kind in _ALWAYS_FUSED and not waits)
+            if waits or op.kind in ("reduction", "welford"):
+                late.update(value.name for value in op.outputs)
+            if not is_fused:
+                divisible.add(piece)
+        return divisible
+
+    def _is_one_kernel(self) -> bool:
+        """Once nvFuser cuts a fusion anywhere, ops that share only an input may land in different kernels."""
+        storage = self.storage
+        listed = {output.value.name for output in storage.fusion.outputs}
+        if self.divisible or len({self.connected(name) for name in listed}) > 1:
+            return False
+        # nvFuser itself cuts before an output that is a view, and before a write that follows a broadcast.
+        if any(value.name in storage.viewed for _, value in storage.returns()):
+            return False
+        after_broadcast: set[str] = set()
+        for op in self.ops:
+            if op.kind == "broadcast" or any(operand.name in after_broadcast for operand in op.tensors):
+                after_broadcast.update(value.name for value in op.outputs)
+        written = {value.name for _, value, _ in storage.writes()}
+        return not (written & after_broadcast or any(storage.viewed.get(name) in listed for name in written))
+
+    def _readers(self) -> defaultdict[str, list[Op]]:
+        """The ops that may load each input. Views and unary ops are redone in every kernel that uses them."""
+        storage = self.storage
+        stored = {output.value.name for output in storage.fusion.outputs}
+        sources = {name: name for name in storage.inputs}
+        readers = defaultdict(list)
+        for op in self.ops:
+            name = op.out.name
+            for source in dict.fromkeys(sources[x.name] for x in op.tensors if x.name in sources):
+                readers[source].append(op)
+                is_unary = op.kind in SPECS and SPECS[op.kind].family in ("unary", "cast")
+                if name in storage.viewed or (is_unary and name not in stored):
+                    sources[name] = source
+        return readers
+
+    def is_isolated(self, value: Tensor) -> bool:
+        """Whether it is written by a kernel that only copies, after the kernel that computes it."""
+        op = self.storage.made_by.get(value.name)
+        while op is not None and op.kind == "set":
+            op = self.storage.made_by.get(op.args["x"].name)
+            if op is not None and op.kind == "segment_set":
+                return self.is_barrier(op)
+        return False
+
+    def precedes(self, op: Op, write: int, value: Tensor) -> bool:
+        if self.connected(op.out.name) != self.connected(value.name):
+            return False
+        return any(self.feeds[made.name] & self.bits[write] for made in op.outputs)
+
+
+def find_races(storage: Storage) -> Iterator[Race]:
+    """At most one for each write."""
+    writes = storage.writes()
+    if not writes:
+        return
+    flow = _Flow(storage)
+    copied = Counter(value.name for _, value, _ in writes if value.name in storage.inputs)
+    for at, value, target in writes:
+        bit = flow.bits[at] if flow.connected(target) == flow.connected(value.name) else 0
+        bystanders = [op for op in flow.readers[target] if not flow.precedes(op, at, value)]
+        is_early = flow.piece(target) not in flow.divisible
+        has_others = bool(bystanders or copied[target])
+        reads_late = has_others and not is_early
+        in_kernel = bool(flow.fused[target] & bit)
+        if in_kernel and target in flow.repeated_by:
+            yield Race(at, "repeated", flow.repeated_by[target], reads_late)
+        elif flow.moved[target] & bit:
+            yield Race(at, "moved", next(iter(flow.readers[target]), None), reads_late)
+        elif has_others and not (flow.is_one_kernel if in_kernel else is_early and flow.is_isolated(value)):
+            yield Race(at, "unordered", next(iter(bystanders), None), reads_late)

@@ -1,0 +1,1 @@
+"""Whether actual inputs fit a fusion, or types in TorchScript's spelling."""

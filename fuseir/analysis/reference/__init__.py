@@ -1,0 +1,1 @@
+"""The reference: what a fusion computes, worked out with torch on the CPU."""

@@ -1,0 +1,207 @@
+"""Runs a fusion on the CPU with each op's torch reference."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fuseir.analysis.reference.evaluation import Evaluation
+from fuseir.analysis.reference.inputs import describe, flattened, make_inputs
+from fuseir.analysis.sizes import Sizes, solve
+from fuseir.analysis.validate import usable
+from fuseir.diagnostics import FuseirError
+from fuseir.ir import Const, Expr, Fusion, Op, Scalar, Tensor, dtypes
+from fuseir.ir.arithmetic import NoValue, compute
+from fuseir.ir.graph import require_count
+from fuseir.ir.layout import storage_size
+from fuseir.ir.values import fold
+from fuseir.ops import SPECS, refusal, scalar_op
+from fuseir.ops.spec import Unsupported, torch, torch_dtype
+
+
+def _available_memory() -> int:
+    import resource
+
+    bounds = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) > 0:
+        bounds.append(cap)
+    with contextlib.suppress(OSError, ValueError):
+        bounds.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(bounds)
+
+
+def _bytes(tensor: Tensor, sizes: Sizes) -> int:
+    stored = [sizes.value_of(axis.size) for axis in tensor.dims if axis.kind != "b"]
+    return math.prod(size or 0 for size in stored) * max(dtypes.DTYPES[tensor.dtype].bits // 8, 1)
+
+
+def require_memory(fusion: Fusion, sizes: Sizes) -> None:
+    """Refuse sizes that cannot fit, before anything is allocated."""
+    held = sum(
+        storage_size(example.shape, example.stride) * dtypes.DTYPES[value.dtype].bits // 8
+        for value, example in zip(fusion.inputs, sizes.examples, strict=True)
+        if example.shape is not None and example.stride is not None
+    )
+    kept = {value.name for value in fusion.inputs} | {output.value.name for output in fusion.outputs}
+    remaining = Counter(tensor.name for op in fusion.ops for tensor in op.tensors)
+    peak = held
+    for op in fusion.ops:
+        made = [value for value in op.outputs if isinstance(value, Tensor)]
+        held += sum(_bytes(tensor, sizes) for tensor in made)
+        # A reference may widen its operand to double, and fill in its expanded axes.
+        largest = max(
+            (math.prod(size or 0 for size in sizes.shape_of(tensor)) for tensor in (*made, *op.tensors)), default=0
+        )
+        peak = max(peak, held + 8 * largest)
+        for tensor in op.tensors:
+            remaining[tensor.name] -= 1
+            if not remaining[tensor.name] and tensor.name not in kept:
+                held -= _bytes(tensor, sizes)
+    if peak > (memory := _available_memory()):
+        message = (
+            f"these sizes need about {min(peak >> 30, 10**12):,} GiB, and {memory >> 30} GiB is all there "
+            "is. Pass smaller ones "
+            "with --shape T0=2,3 or --inputs; sizes that the fusion fixes must be edited in the file"
+        )
+        raise FuseirError("too-large", message)
+
+
+class _Machine:
+    def __init__(self, sizes: Sizes) -> None:
+        self.env = dict(sizes.env)
+        self.tensors: dict[str, Any] = {}
+        self.changed: dict[str, Any] = {}
+
+    def read(self, arg: Any) -> Any:
+        if type(arg) is tuple:
+            return tuple(map(self.read, arg))
+        if isinstance(arg, Tensor):
+            return self.tensors[arg.name]
+        if isinstance(arg, Const):
+            return arg.value
+        if isinstance(arg, Scalar):
+            if arg.name not in self.env:
+                raise FuseirError("undefined-value", f"{arg.name} has no value")
+            return self.env[arg.name]
+        return fold(arg, self.read, self._scalar, self.env) if isinstance(arg, Expr) else arg
+
+    def _scalar(self, expr: Expr, operands: list[Any]) -> Any:
+        try:
+            return compute(expr.kind, operands, expr.dtype)
+        except NoValue:
+            constants = tuple(Const(value, arg.dtype) for value, arg in zip(operands, expr.args, strict=True))
+            return self._reference(
+                scalar_op(Expr(expr.kind, constants, expr.dtype), Scalar("a size", expr.dtype))
+            ).item()
+
+    def _reference(self, op: Op) -> Any:
+        reference = SPECS[op.kind].reference
+        if isinstance(reference, Unsupported):
+            raise refusal(op, "evaluate", reference)
+        return reference({name: self.read(arg) for name, arg in op.args.items()}, op)
+
+    def step(self, op: Op, sizes: Sizes) -> None:
+        if isinstance(op.out, Scalar):
+            if op.tensors or not SPECS[op.kind].pointwise:
+                self._reference(op)
+            operands: Any = tuple(op.operands)
+            self.env[op.out.name] = self.read(Expr(op.kind, operands, op.out.dtype))
+            return
+        changes = SPECS[op.kind].changes
+        if changes and (operand := changes(op)):
+            self.changed[operand.name] = self.tensors[operand.name] = self.tensors[operand.name].clone()
+        results = self._reference(op)
+        for value, result in zip(op.outputs, results if isinstance(results, tuple) else (results,), strict=True):
+            assert isinstance(value, Tensor)
+            declared = sizes.shape_of(value)
+            if tuple(result.shape) != declared and None not in declared:
+                result = _fitted(result, value, declared, op)
+            self.tensors[value.name] = result.to(torch_dtype(value.dtype))
+
+
+def _fitted(result: Any, tensor: Tensor, declared: tuple[int, ...], op: Op) -> Any:
+    """An axis that was still undecided when it was printed may show 1 where it turns out to be broadcast."""
+    axes = zip(tensor.dims, declared, result.shape, strict=False)
+    if result.dim() == len(declared) and all(
+        want == have or (axis.kind == "?" and want == 1) for axis, want, have in axes
+    ):
+        return result
+    message = (
+        f"{tensor.name} = {op.kind}(...) gives the shape {list(result.shape)}, but is declared as {list(declared)}"
+    )
+    raise FuseirError("type-mismatch", message, op.line)
+
+
+def evaluate(fusion: Fusion, inputs: Sequence[Any] | None = None, *, seed: int = 0) -> Evaluation:
+    """Compute a fusion's results with torch, on the CPU. The inputs are never changed.
+
+    With no inputs, it makes random ones from `seed`, of the fusion's own sizes or of sizes that it picks.
+    """
+    fusion = usable(fusion if inputs is None else fusion._replace(examples=describe(inputs)))
+    if inputs is not None:
+        inputs = flattened(inputs)
+        _check_dtypes(fusion, inputs)
+    sizes = solve(fusion)
+    require_memory(fusion, sizes)
+    given = (
+        make_inputs(sizes.examples, seed)
+        if inputs is None
+        else [x.detach().cpu() if hasattr(x, "cpu") else x for x in inputs]
+    )
+    machine = _Machine(sizes)
+    machine.tensors = {
+        value.name: x for value, x in zip(fusion.inputs, given, strict=True) if isinstance(value, Tensor)
+    }
+    remaining = Counter(tensor.name for op in fusion.ops for tensor in op.tensors)
+    remaining.update(output.value.name for output in fusion.outputs)
+    with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.default_generator.manual_seed(seed + 1)
+        for op in fusion.ops:
+            try:
+                machine.step(op, sizes)
+            except FuseirError as failure:
+                raise failure.at(op.line) from None
+            except (RuntimeError, ArithmeticError, LookupError, TypeError, ValueError, MemoryError) as failure:
+                why = str(failure).partition("\n")[0]
+                why = why.replace("ZeroDivisionError", "an integer is divided by 0, which has no defined result")
+                raise FuseirError(
+                    "cannot-evaluate", f"torch cannot compute {op.out.name} = {op.kind}(...): {why}", op.line
+                ) from None
+            for tensor in op.tensors:
+                remaining[tensor.name] -= 1
+                if not remaining[tensor.name]:
+                    del machine.tensors[tensor.name]
+    return _results(fusion, machine, given)
+
+
+def _check_dtypes(fusion: Fusion, inputs: Sequence[Any]) -> None:
+    require_count(fusion, len(inputs))
+    for value, example in zip(fusion.inputs, fusion.examples, strict=True):
+        if isinstance(value, Tensor) and example and example.dtype not in (None, dtypes.torch_name(value.dtype)):
+            raise FuseirError(
+                "input-mismatch",
+                f"the input {value.name} must be {dtypes.torch_name(value.dtype)}, not {example.dtype}",
+            )
+
+
+def _results(fusion: Fusion, machine: _Machine, inputs: list[Any]) -> Evaluation:
+    positions = {value.name: at for at, value in enumerate(fusion.inputs)}
+    outputs = []
+    after = [machine.changed.get(value.name, x) for value, x in zip(fusion.inputs, inputs, strict=True)]
+    for value, into, _ in fusion.outputs:
+        result = machine.read(value)
+        if into is None:
+            outputs.append(result.clone(memory_format=torch.contiguous_format) if isinstance(value, Tensor) else result)
+            continue
+        target = inputs[positions[into]]
+        if not isinstance(value, Tensor) or result.numel() != target.numel():
+            raise FuseirError("bad-alias", f"{value.name} cannot be written into {into}: their sizes differ")
+        after[positions[into]] = result.reshape(target.shape).to(target.dtype, copy=True)
+    return Evaluation(outputs, after)

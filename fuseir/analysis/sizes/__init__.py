@@ -1,0 +1,184 @@
+"""Actual sizes for a fusion: those that were given, and for the rest ones that satisfy it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from fuseir.analysis.sizes.demands import Demands, demands_of
+from fuseir.analysis.sizes.solver import Solver
+from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
+from fuseir.ir import Example, Fusion, Scalar, ScalarValue, Tensor, dtypes
+from fuseir.ir.arithmetic import try_evaluate
+from fuseir.ir.graph import require_count
+from fuseir.ir.layout import dense_layout, strides_for
+from fuseir.ir.values import names_in
+
+_DEFAULT_SCALARS = {dtypes.BOOL: False, dtypes.FLOATING: 0.5, dtypes.COMPLEX: 0.5 + 0.25j}
+
+
+class Sizes(NamedTuple):
+    examples: tuple[Example, ...]
+    """One for each input, each with its shape, strides and dtype, or its value."""
+    env: dict[Any, Any]
+    demands: Demands
+    diagnostics: tuple[Diagnostic, ...]
+    same_as: dict[str, str]
+    """For each size's name, one name that stands for all that must equal it."""
+
+    def value_of(self, value: ScalarValue) -> Any:
+        """None if it cannot be worked out without torch."""
+        return try_evaluate(self.demands.expand(value), self.env)
+
+    def shape_of(self, tensor: Tensor) -> tuple[Any, ...]:
+        return tuple(map(self.value_of, tensor.shape))
+
+
+def _check_kind(value: Tensor | Scalar, example: Example) -> None:
+    if isinstance(value, Tensor) != (example.shape is not None):
+        wanted, got = ("a tensor", "a scalar") if isinstance(value, Tensor) else ("a scalar", "a tensor")
+        raise FuseirError("input-mismatch", f"the input {value.name} is {wanted}, but {got} was given")
+    if isinstance(value, Tensor) and example.shape is not None and len(example.shape) != value.rank:
+        raise FuseirError(
+            "input-mismatch",
+            f"the input {value.name} has {value.rank} axes, but the shape {list(example.shape)} was given",
+        )
+
+
+def given_examples(fusion: Fusion) -> tuple[Example | None, ...]:
+    if fusion.examples:
+        require_count(fusion, len(fusion.examples))
+    return fusion.examples or (None,) * len(fusion.inputs)
+
+
+def solver_for(fusion: Fusion) -> Solver:
+    """`fusion` is usable. The solver knows its examples, and finds what they violate or leave open."""
+    demands = demands_of(fusion)
+    known: dict[Any, Any] = {}
+    for value, example in zip(fusion.inputs, given_examples(fusion), strict=True):
+        if example is not None:
+            _check_kind(value, example)
+        if isinstance(value, Tensor):
+            for dim, size in enumerate(example.shape or () if example else ()):
+                demands.given(value, dim, size, known)
+        elif example is not None:
+            try:
+                known[value.name] = dtypes.coerce(example.value, value.dtype)
+            except (ArithmeticError, AttributeError, TypeError, ValueError):
+                raise FuseirError("input-mismatch", f"the input {value.name} cannot hold {example.value!r}") from None
+        elif dtypes.category(value.dtype) in _DEFAULT_SCALARS:
+            known[value.name] = _DEFAULT_SCALARS[dtypes.DTYPES[value.dtype].category]
+    rank = max((value.rank for value in fusion.inputs if isinstance(value, Tensor)), default=0)
+    return Solver(demands, known, rank, {value.name for value in fusion.inputs if isinstance(value, Scalar)})
+
+
+def solve(fusion: Fusion) -> Sizes:
+    """`fusion` is usable. Raises FuseirError if its examples do not fit it, or no sizes are found that do."""
+    solver, given = solver_for(fusion), given_examples(fusion)
+    env = solver.solve()
+    sizes = Sizes((), env, solver.demands, (), solver.classes())
+    if broken := solver.violations(env):
+        if None in given and solver.free:
+            message = (
+                f"found no input sizes that satisfy the fusion ({broken[0].describe(env)}). Give them with "
+                "--shape or --inputs"
+            )
+            raise FuseirError("no-sizes", message, broken[0].line)
+        raise FuseirError(
+            "input-mismatch", f"the inputs do not fit the fusion: {broken[0].describe(env)}", broken[0].line
+        )
+    contents = _index_contents(fusion, sizes)
+    examples = tuple(
+        _completed(fusion, value, example, sizes, contents) for value, example in zip(fusion.inputs, given, strict=True)
+    )
+    picked = [
+        f"{value.name}={example.value if example.shape is None else ','.join(map(str, example.shape))}"
+        for value, example, before in zip(fusion.inputs, examples, given, strict=True)
+        if before is None and (isinstance(value, Scalar) or any(map(names_in, value.shape)))
+    ]
+    said = _unknown_sizes(fusion, solver, env)
+    if picked:
+        listed = " ".join(picked[:8]) + (" ..." if len(picked) > 8 else "")
+        said.append(note("picked-sizes", f"picked {listed}; give your own with --shape or --inputs"))
+    return sizes._replace(examples=examples, diagnostics=tuple(said))
+
+
+def _unknown_sizes(fusion: Fusion, solver: Solver, env: dict[Any, Any]) -> list[Diagnostic]:
+    """A lone segment may use a size of a tensor that it does not show."""
+    shown = {value.name for value in fusion.inputs} | {
+        size.name
+        for value in fusion.inputs
+        if isinstance(value, Tensor)
+        for size in value.shape
+        if isinstance(size, Scalar)
+    }
+    hidden = {
+        name for root in solver.free if not shown.intersection(solver.members[root]) for name in solver.members[root]
+    }
+    said = []
+    for op in fusion.ops if hidden else ():
+        for value in op.operands if isinstance(op.out, Tensor) else ():
+            if not isinstance(value, Tensor):
+                for name in sorted(names_in(solver.demands.expand(value)) & hidden):
+                    hidden.discard(name)
+                    said.append(
+                        warning(
+                            "assumed-size",
+                            f"{name} is not the size of any input, nor defined; assumed {env.get(name)}",
+                            op.line,
+                        )
+                    )
+    return said
+
+
+def _index_contents(fusion: Fusion, sizes: Sizes) -> dict[str, Example]:
+    """Random indices must stay inside what they index, so trace each bound back to the inputs."""
+    bounds: dict[str, int] = {}
+
+    def limit(name: str, bound: int | None) -> None:
+        if bound is not None:
+            bounds[name] = min(bound, bounds.get(name, bound))
+
+    for name, size in sizes.demands.index_limits:
+        limit(name, sizes.value_of(size))
+    for op in reversed(fusion.ops) if bounds else ():
+        if op.out.name in bounds:
+            for tensor in op.tensors:
+                limit(tensor.name, bounds[op.out.name])
+    contents = {name: Example(bounds=(0, max(bound, 1))) for name, bound in bounds.items()}
+    contents |= {
+        name: contents[name]._replace(pattern=("order", dim))
+        for name, dim in sizes.demands.distinct.items()
+        if name in contents
+    }
+    return contents | {
+        name: Example(pattern=("offsets", sizes.value_of(size))) for name, size in sizes.demands.offsets.items()
+    }
+
+
+def _completed(
+    fusion: Fusion, value: Tensor | Scalar, example: Example | None, sizes: Sizes, contents: dict[str, Example]
+) -> Example:
+    if isinstance(value, Scalar):
+        return Example(value=sizes.env.get(value.name, 2))
+    example = example or Example()
+    shape = sizes.shape_of(value) if example.shape is None else example.shape
+    if not all(type(size) is int and size >= 0 for size in shape):
+        raise FuseirError(
+            "no-sizes", f"cannot work out the sizes of {value.name}. Give them with --shape or --inputs", fusion.line
+        )
+    layout = fusion.layouts.get(value.name) or dense_layout([axis.kind == "b" for axis in value.dims])
+    on_cpu = not shape and (example.device == "cpu" if layout.is_cpu is None else layout.is_cpu)
+    example = example._replace(
+        shape=shape,
+        stride=strides_for(shape, layout) if example.stride is None else example.stride,
+        dtype=dtypes.torch_name(value.dtype),
+        device="cpu" if on_cpu else "cuda",
+    )
+    content = contents.get(value.name)
+    if content is None or dtypes.category(value.dtype) != dtypes.INTEGER or example.data or example.pattern:
+        return example
+    if content.pattern and content.bounds and shape[content.pattern[1]] > content.bounds[1]:
+        content = content._replace(pattern=None)
+    if example.bounds and content.bounds and example.bounds[0] >= 0 and example.bounds[1] <= content.bounds[1]:
+        return example
+    return example._replace(bounds=content.bounds, pattern=content.pattern)

@@ -1,0 +1,110 @@
+"""Sizes that nvFuser's passes leave behind, in IR that it then compiles without harm.
+
+When it moves a repeat past the ops that follow it, it shrinks the repeated axis in those ops, but not in their expanded
+operands, nor in the range of a slice that keeps the axis whole. When it concretizes a dynamic expand, it may drop the
+expand and leave the expanded axis in the ops that follow.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fuseir.ir import ONE, Fusion, Op, Tensor, integer
+from fuseir.ir.arithmetic import constant
+from fuseir.ir.graph import is_printed
+from fuseir.ops import SPECS, infer_axes
+from fuseir.ops.builder import Builder
+from fuseir.ops.spec import Mismatch, Rules
+from fuseir.ops.typecheck import check_arguments
+
+_BEFORE_THE_PASS = ("before-concretization", "concretized")
+
+
+def shows_moved_repeat(fusion: Fusion) -> bool:
+    """The pass squeezes the expanded axis of the repeat away, and repeats again further on."""
+    squeezes = (op for op in fusion.ops if op.kind == "squeeze" and op.tensors)
+    repeats = (op for op in fusion.ops if op.kind in ("repeat", "reshape") and op.tensors)
+    return (
+        is_printed(fusion)
+        and fusion.stage not in _BEFORE_THE_PASS
+        and any(
+            flag and axis.is_expanded
+            for op in squeezes
+            for flag, axis in zip(op.args.get("flags", ()), op.tensors[0].dims, strict=False)
+        )
+        and any(op.kind == "repeat" or any(axis.is_expanded for axis in op.tensors[0].dims) for op in repeats)
+    )
+
+
+def _unexpanded(operand: Any, out: Tensor, builder: Builder) -> Any:
+    if not isinstance(operand, Tensor) or operand.rank != out.rank:
+        return operand
+    axes = zip(operand.dims, out.dims, strict=True)
+    flags = tuple(old.is_expanded and new.kind == "i" and old.size != new.size for old, new in axes)
+    if not any(flags):
+        return operand
+    return builder.add("broadcast", x=builder.add("squeeze", x=operand, flags=flags), flags=flags)
+
+
+def _shrunk(op: Op, builder: Builder) -> Op:
+    if SPECS[op.kind].pointwise:
+        return op._replace(args={name: _unexpanded(arg, op.out, builder) for name, arg in op.args.items()})
+    if op.kind == "cat":
+        return op._replace(args={**op.args, "xs": tuple(_unexpanded(x, op.out, builder) for x in op.args["xs"])})
+    if op.kind == "slice" and op.tensors and len(op.args["ranges"]) == op.out.rank == op.tensors[0].rank:
+        ranges = tuple(
+            (integer(0), old.size, ONE) if new.kind == "i" and not new.rf else given
+            for given, old, new in zip(op.args["ranges"], op.tensors[0].dims, op.out.dims, strict=True)
+        )
+        return op._replace(args={**op.args, "ranges": ranges})
+    return op
+
+
+def _expanded(op: Op, builder: Builder) -> Op:
+    """If the output is printed with an expanded axis that the op does not give, an expand follows the op."""
+    inferred = infer_axes(SPECS[op.kind], op.args, Rules())[0] if len(op.outputs) == 1 else ()
+    axes = zip(op.out.dims, (axis for axis in inferred if axis.kind != "r"), strict=False)
+    if not any(have.is_expanded and want.kind == "b" and constant(want.size) == 1 for have, want in axes):
+        return op
+    plain = builder.add(op.kind, **op.args)
+    builder.ops[-1] = op._replace(outputs=(plain,))
+    return Op("expand", op.outputs, {"x": plain, "shape": op.out.shape}, op.line)
+
+
+def _may_lack_expand(op: Op) -> bool:
+    """A quick test, which spares most fusions the inference."""
+    if op.kind == "expand" or not isinstance(op.out, Tensor):
+        return False
+    expanded = {axis.size for axis in op.out.dims if axis.is_expanded}
+    if not expanded or op.kind in ("slice", "pad"):
+        return bool(expanded)
+    return not expanded <= {axis.size for operand in op.tensors for axis in operand.dims if axis.is_expanded}
+
+
+def refreshed_ops(op: Op, builder: Builder, moved_repeat: bool) -> list[Op]:
+    """The ops that do what nvFuser makes of this one. The last has its outputs."""
+    lacks_expand = _may_lack_expand(op)
+    if not (moved_repeat or lacks_expand) or op.kind not in SPECS or not isinstance(op.out, Tensor):
+        return [op]
+    builder.ops, builder.line = [], op.line
+    try:
+        check_arguments(op, SPECS[op.kind])
+        last = _shrunk(op, builder) if moved_repeat else op
+        last = _expanded(last, builder) if lacks_expand and SPECS[op.kind].results else last
+    except Mismatch:
+        return [op]
+    return [*builder.ops, last]
+
+
+def refreshed(fusion: Fusion) -> Fusion:
+    moved_repeat = shows_moved_repeat(fusion)
+    if not moved_repeat and not any(map(_may_lack_expand, fusion.ops)):
+        return fusion
+    builder = Builder(fusion)
+    made = [refreshed_ops(op, builder, moved_repeat) for op in fusion.ops]
+    names = {ops[-1].out.name: [op.out.name for op in ops] for ops in made}
+    segments = tuple(
+        segment._replace(ops=tuple(name for own in segment.ops for name in names.get(own, [own])))
+        for segment in fusion.segments
+    )
+    return fusion._replace(ops=tuple(op for ops in made for op in ops), segments=segments)

@@ -1,0 +1,119 @@
+"""What a command must know before it relies on a fusion's meaning."""
+
+from __future__ import annotations
+
+from fuseir.analysis.stale import refreshed
+from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
+from fuseir.ir import Fusion, Op, Tensor, dtypes
+from fuseir.ir.graph import in_order, live_ops, tensors
+from fuseir.ops import SPECS, spec_of
+from fuseir.ops.spec import Mismatch, Rules
+from fuseir.ops.typecheck import check_types
+
+
+def scheduling_of(fusion: Fusion) -> str | None:
+    """What shows that a fusion is scheduled or sharded, so that its brackets are not its shapes."""
+    for tensor in tensors(fusion):
+        if tensor.suffix:
+            what = "sharded over a device mesh" if "Mesh" in tensor.suffix else "scheduled with a compute-at position"
+            return f"{tensor.name} is {what}"
+        for axis in tensor.axes:
+            if axis.parallel != "S":
+                what = "sharded" if "device" in axis.parallel else "scheduled"
+                return f"{tensor.name} has an axis that is {what} as {axis.parallel}"
+            if axis.kind == "r" and axis.rf:
+                return f"{tensor.name} is scheduled with an rFactor"
+    return None
+
+
+def mismatch_error(op: Op, why: Mismatch) -> FuseirError:
+    return FuseirError("type-mismatch", f"{op.out.name} = {op.kind}(...) is not valid: {why}", op.line)
+
+
+def well_formed(fusion: Fusion) -> Fusion:
+    """The fusion with producers first. Raises FuseirError unless each value is defined once and is well typed.
+
+    Opaque ops and ops that lead to no output stay in it, unchecked.
+    """
+    for found in fusion.diagnostics:
+        if found.severity == "error":
+            raise FuseirError(found.code, found.message, found.line)
+    if why := scheduling_of(fusion):
+        message = (
+            f"{why}, so the brackets show loops, not shapes. Use an earlier stage: --fusion N, or "
+            "NVFUSER_DUMP=fusion_ir_preseg"
+        )
+        raise FuseirError("scheduled", message, fusion.line)
+    if not fusion.outputs:
+        raise FuseirError("no-outputs", "the fusion has no outputs", fusion.line)
+    fusion = refreshed(fusion)
+    live = live_ops(fusion)
+    made: set[str] = set()
+    for line, values in ((fusion.line, fusion.inputs), *((op.line, op.outputs) for op in fusion.ops)):
+        for value in values:
+            if value.name in made:
+                raise FuseirError("defined-twice", f"{value.name} is defined twice", line)
+            made.add(value.name)
+    uses = [(op.line, tensor.name) for op in live for tensor in op.tensors]
+    for line, name in (*uses, *((fusion.line, output.value.name) for output in fusion.outputs)):
+        if name not in made:
+            raise FuseirError("undefined-value", f"{name} is used, but nothing defines it", line)
+    ordered, stuck = in_order(fusion.ops)
+    if stuck:
+        raise FuseirError("cycle", f"{stuck[0].out.name} depends on a cycle of statements", stuck[0].line)
+    rules = Rules()
+    for op in live:
+        try:
+            check_types(op, rules)
+        except Mismatch as why_not:
+            raise mismatch_error(op, why_not) from None
+    return fusion._replace(ops=tuple(ordered))
+
+
+def usable(fusion: Fusion) -> Fusion:
+    """The ops that the outputs need, producers first. Raises FuseirError unless fuseir knows what they mean."""
+    fusion = well_formed(fusion)
+    live = live_ops(fusion)
+    for op in live:
+        spec_of(op)
+    for value in (*fusion.inputs, *(value for op in live for value in op.outputs if isinstance(value, Tensor))):
+        if value.dtype not in dtypes.DTYPES:
+            raise FuseirError(
+                "unsupported-dtype", f"{value.name} has a dtype that fuseir does not know: {value.dtype}", fusion.line
+            )
+    inputs = {value.name for value in fusion.inputs if isinstance(value, Tensor)}
+    for output in fusion.outputs:
+        if output.into is not None and output.into not in inputs:
+            raise FuseirError(
+                "bad-alias",
+                f"{output.value.name} is written into {output.into}, which is not an input tensor",
+                fusion.line,
+            )
+    return fusion._replace(ops=tuple(live))
+
+
+def assumptions(fusion: Fusion) -> list[Diagnostic]:
+    """What had to be guessed about the ops that the outputs need."""
+    said = []
+    for op in live_ops(fusion) if any(op.assumed for op in fusion.ops) else ():
+        messages = (SPECS[op.kind].assumptions or {}) if op.kind in SPECS else {}
+        said += [
+            warning(f"assumed-{name}", messages[name](op), op.line, op.out.name)
+            for name in op.assumed
+            if name in messages
+        ]
+    if not fusion.knows_aliases and (pair := _possible_alias(fusion)):
+        said.append(
+            note(
+                "no-aliases", f"a dump shows an in-place update as an ordinary output; declare one as in --alias {pair}"
+            )
+        )
+    return said
+
+
+def _possible_alias(fusion: Fusion) -> str | None:
+    inputs = {(value.dtype, value.rank): value.name for value in reversed(fusion.inputs) if isinstance(value, Tensor)}
+    for value, into, _ in fusion.outputs:
+        if into is None and isinstance(value, Tensor) and (value.dtype, value.rank) in inputs:
+            return f"{value.name}={inputs[value.dtype, value.rank]}"
+    return None

@@ -1,0 +1,54 @@
+"""Short text for values and ops, of bounded length, for reports that people read."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fuseir.ir import Axis, Const, Expr, Op, Scalar, Tensor
+from fuseir.ops import OPAQUE, SPECS
+from fuseir.ops.printer import Printer
+from fuseir.words import clipped, listing
+
+_LARGEST_EXPRESSION = 40
+"""In nodes. The text of an expression with shared parts can be exponentially long."""
+_USUAL = {"cache": "Streaming", "allreduce": False}
+
+
+def brief(value: Any) -> str:
+    """Any argument of an op. A tensor is only named."""
+    if isinstance(value, Tensor | Scalar):
+        return value.name
+    if isinstance(value, Const):
+        return repr(value.value)
+    if isinstance(value, Expr):
+        if value.size > _LARGEST_EXPRESSION:
+            return f"{value.kind}(...)"
+        return Printer().value(value)[2:-2].replace("( ", "(").replace(" )", ")")
+    if isinstance(value, Axis):
+        sizes = " : ".join(map(brief, (*value.bounds, value.extent)))
+        expanded = "" if value.expanded is None else f" ex {brief(value.expanded)}"
+        return f"{value.kind}{value.parallel}{value.number}{{{sizes}{expanded}}}{value.flags}"
+    return f"[{listing(list(map(brief, value)))}]" if type(value) is tuple else str(value)
+
+
+def brief_type(value: Tensor | Scalar, longest_size: int = 24) -> str:
+    if isinstance(value, Scalar):
+        return value.dtype
+    return f"{value.dtype}[{', '.join(clipped(brief(size), longest_size) for size in value.shape)}]"
+
+
+def op_name(op: Op) -> str:
+    return op.spelling or op.kind if op.kind == OPAQUE else op.kind
+
+
+def brief_op(op: Op) -> str:
+    """Such as `T3 = pad(T1, widths=[0, 2], fill=0.0?)`, where `?` marks a guess."""
+    pointwise = op.kind in SPECS and SPECS[op.kind].pointwise
+    parts = []
+    for name, arg in op.args.items():
+        if name == "operands":
+            parts.append(listing(list(map(brief, arg))))
+        elif name not in ("template", "listed") and not (name in _USUAL and arg == _USUAL[name]):
+            bare = isinstance(arg, Tensor) or (pointwise and isinstance(arg, Scalar | Const | Expr))
+            parts.append(f"{'' if bare else name + '='}{brief(arg)}{'?' * (name in op.assumed)}")
+    return f"{', '.join(value.name for value in op.outputs)} = {op_name(op)}({', '.join(parts)})"

@@ -1,0 +1,154 @@
+"""Turns what a process left behind into an outcome, and tells a fusion's failure from the machine's."""
+
+from __future__ import annotations
+
+import re
+import signal
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from fuseir.probe.device import Device
+from fuseir.probe.outcome import Kind, Outcome, segments_in
+from fuseir.probe.signature import crash_signature, is_nvfuser_check, signatures_of, without_backtraces
+
+SKIP_CODE = 125
+"""As for `git bisect run`."""
+
+# Python raises these when a script spells something in a way that the release doesn't know.
+_SPELLING_ERRORS = {
+    "AttributeError",
+    "ImportError",
+    "ModuleNotFoundError",
+    "NameError",
+    "SyntaxError",
+    "TypeError",
+}
+_MACHINE_ERRORS = re.compile(
+    r"CUDA (error: )?out of memory|No space left on device|Parsing \w+ failed|Found no NVIDIA driver"
+    r"|driver on your system is too old|no kernel image is available"
+    r"|CUDA_ERROR_(UNSUPPORTED_PTX|OUT_OF_MEM)\w+|No CUDA GPUs are available|failed to open libnvrtc\S*"
+)
+# Libraries with a CUDA runtime of their own get past the compile-only device, and fail in these ways.
+_DRIVER_ERRORS = re.compile(r"CUDA error|CUDA driver error|CUDA_ERROR_|CU[A-Z]+_STATUS_|CUFFT_|CUPTI_ERROR_")
+_VALUES = "values"
+_LACKS_API = "this release's Python API lacks something"
+# A shell reports a signal as 128 more than its number.
+_CRASH_SIGNALS = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
+
+
+class Remains(NamedTuple):
+    exit_code: int | None
+    """None if the process could not be started or watched."""
+    limit: str | None
+    exceeded: str | None
+    seconds: float
+    report: dict[str, Any]
+    stdout: str
+    stderr: str
+    unmodelled: tuple[str, ...]
+
+
+def script_outcome(remains: Remains, device: Device) -> Outcome:
+    report, stage = remains.report, remains.report.get("stage")
+    base = replace(
+        _base(remains, device),
+        segments=segments_in(remains.stdout),
+        outputs=tuple((tuple(shape), dtype) for shape, dtype in report.get("outputs", ())),
+        milliseconds=(report["milliseconds"],) if "milliseconds" in report else (),
+    )
+    exception, message = report.get("exception"), without_backtraces(report.get("message", ""))
+    if report.get("finished") and not exception:
+        return base if stage == "after" else _unavailable(base, "the script never executes a fusion")
+    if stage not in ("define", "execute", "after"):
+        problem = {"import": "nvFuser does not load", "device": "no usable GPU"}.get(stage or "", "cannot run")
+        cause = _first_line(message) or _over_limit(remains) or _last_line(remains.stderr) or "the process died"
+        return _unavailable(base, f"{problem}: {cause}")
+    if stage == "define" and exception in _SPELLING_ERRORS:
+        return _unavailable(base, f"{_LACKS_API}: {exception}: {_first_line(message)}")
+    base = replace(base, stage="define" if stage == "define" else "execute")
+    if exception:
+        return _excused(_failure(base, "error", signatures_of(message, exception), message), remains, device)
+    return _excused(_killed(base, remains), remains, device)
+
+
+def command_outcome(remains: Remains, device: Device) -> Outcome:
+    code = remains.exit_code
+    base = replace(_base(remains, device), exit_code=code, segments=segments_in(remains.stdout))
+    if code == 0:
+        return base
+    if code is None or code in (126, 127):
+        return _unavailable(base, f"cannot run the command: {_last_line(remains.stderr)}")
+    if code == SKIP_CODE:
+        return _unavailable(base, f"the command exited {SKIP_CODE}")
+    if missing := re.search(r"No module named 'nvfuser\w*'\s*$", remains.stderr):
+        return _unavailable(base, missing[0].strip())
+    if code < 0 or code - 128 in _CRASH_SIGNALS:
+        return _excused(_killed(base, remains), remains, device)
+    message = without_backtraces(remains.stderr).strip()
+    raised = list(re.finditer(r"^([\w.]*(?:Error|Exception))(?:: |$)", message, re.MULTILINE))
+    if raised:
+        message = message[raised[-1].end() :]
+        signatures = signatures_of(message, raised[-1][1].rpartition(".")[2])
+    else:
+        signatures = signatures_of(message) if is_nvfuser_check(message) else (f"exit status {code}",)
+    return _excused(_failure(base, "error", signatures, message[-20000:]), remains, device)
+
+
+def lacks_api(outcome: Outcome) -> bool:
+    """Whether the script used an op or a spelling that the release does not have."""
+    return outcome.kind == "unavailable" and outcome.message.startswith(_LACKS_API)
+
+
+def _base(remains: Remains, device: Device) -> Outcome:
+    name = remains.report.get("gpu", str(device)) if device.kind == "gpu" else str(device)
+    return Outcome("ok", device=name, seconds=remains.seconds, dump=remains.stdout, stderr=remains.stderr)
+
+
+def _killed(base: Outcome, remains: Remains) -> Outcome:
+    if remains.limit:
+        kind: Kind = "timeout" if remains.limit == "time" else "crash"
+        return _failure(base, kind, (f"over the {remains.limit} limit",), _over_limit(remains))
+    if remains.exit_code is None:
+        return _unavailable(base, f"the process that watches probes died: {_last_line(remains.stderr)}")
+    if remains.exit_code == -9:
+        return _unavailable(base, "the probe was killed from outside, perhaps for lack of memory")
+    signature = crash_signature(remains.exit_code, remains.stderr)
+    return _failure(base, "crash", (signature,), without_backtraces(remains.stderr)[-4000:].strip() or signature)
+
+
+def _excused(outcome: Outcome, remains: Remains, device: Device) -> Outcome:
+    """A failure that the machine or the model may have caused is no failure of the fusion."""
+    if not outcome.failed:
+        return outcome
+    if machine := _MACHINE_ERRORS.search(outcome.message):
+        return _unavailable(outcome, _first_line(outcome.message[machine.start() :]))
+    if device.kind == "gpu":
+        return outcome
+    if refused := [call for call in remains.unmodelled if call != _VALUES]:
+        return _unavailable(outcome, f"the compile-only device does not model {refused[0]}")
+    if driver := _DRIVER_ERRORS.search(outcome.message):
+        cause = _first_line(outcome.message[driver.start() :])
+        return _unavailable(outcome, f"the compile-only device does not model a call that gave: {cause}")
+    if _VALUES in remains.unmodelled and not is_nvfuser_check(outcome.message):
+        return _unavailable(outcome, "it failed after reading values, which the compile-only device never computes")
+    return outcome
+
+
+def _failure(base: Outcome, kind: Kind, signatures: tuple[str, ...], message: str) -> Outcome:
+    return replace(base, kind=kind, signature=signatures[0], signatures=signatures, message=message)
+
+
+def _unavailable(base: Outcome, reason: str) -> Outcome:
+    return replace(base, kind="unavailable", signature=None, signatures=(), stage=None, message=reason)
+
+
+def _over_limit(remains: Remains) -> str:
+    return f"stopped at the {remains.limit} limit of {remains.exceeded}" if remains.limit else ""
+
+
+def _first_line(text: str) -> str:
+    return text.strip().partition("\n")[0].partition(" The following argument types")[0][:300]
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2][:300]

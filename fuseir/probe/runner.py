@@ -1,0 +1,279 @@
+"""Runs scripts and commands under one release, each in a process and a folder of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fuseir.diagnostics import FuseirError
+from fuseir.probe.classify import Remains, command_outcome, script_outcome
+from fuseir.probe.device import Device, environment
+from fuseir.probe.outcome import Outcome
+from fuseir.probe.signature import hides_its_cause
+from fuseir.releases.release import Release
+
+START_SECONDS = 300
+"""Allowed for the import of torch, on top of a probe's own limit."""
+
+
+class Limits(NamedTuple):
+    seconds: float = 600
+    gigabytes: float = 16
+    """Resident memory of the probe and everything that it starts."""
+
+
+class Closed(Exception):
+    """The runner was closed while this probe ran, so it has no outcome."""
+
+
+class Runner:
+    """Imports torch once, and forks every script from there. Any number of threads may use it at once.
+
+    Closing it, or the end of this process by any means, ends every probe and removes every folder.
+    """
+
+    def __init__(self, release: Release, device: Device, limits: Limits | None = None) -> None:
+        self.release, self.device, self.limits = release, device, limits or Limits()
+        self._environment = environment(release, device)
+        self._lock = threading.Lock()
+        self._server: _Server | None = None
+        self._closed = False
+
+    def __enter__(self) -> Runner:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def warm(self) -> None:
+        """Starts to import torch now, and returns at once."""
+        self._running_server(self._preload())
+
+    def _preload(self, *more: str) -> list[str]:
+        """torch 2.1 loads nvFuser itself, which then reads its options before a probe could set them."""
+        is_early = any(any(site.glob("torch-2.1.*")) for site in self.release.paths)
+        return [] if is_early else ["torch", *more]
+
+    def run(
+        self,
+        script: str,
+        *,
+        env: Mapping[str, str] | None = None,
+        inputs: Path | None = None,
+        results: Path | None = None,
+        kernels: bool = False,
+        timed: bool = False,
+        seconds: float | None = None,
+    ) -> Outcome:
+        """Runs the text of a script that defines a fusion and executes it.
+
+        `env` adds variables; its NVFUSER_DUMP adds to `segmented_fusion`. `inputs` is a saved list that
+        replaces the script's own, and `results` receives `{outputs, inputs_after}`. Those two and `timed`
+        need a real GPU. `kernels` keeps the CUDA source, and `seconds` replaces the time limit.
+        """
+        if self.device.kind == "compile" and (inputs or results or timed):
+            raise ValueError("the compile-only device has no values and no times")
+        direct = re.search(r"^\s*(from|import) nvfuser_direct\b", script, re.MULTILINE)
+        options = {
+            "module": "nvfuser_direct" if direct else "nvfuser",
+            "inputs": inputs and str(inputs.absolute()),
+            "results": results and str(results.absolute()),
+            "timed": timed,
+        }
+        dumps = ["segmented_fusion", *(["cuda_to_file"] if kernels else [])]
+        variables = dict(env or {})
+        variables["NVFUSER_DUMP"] = ",".join(filter(None, [*dumps, variables.get("NVFUSER_DUMP")]))
+        preload = self._preload(*["torch.distributed.tensor"] if direct else [])
+        server = self._running_server(preload)
+        with server.probe_folder({"script.py": script, "options.json": json.dumps(options)}) as folder:
+            request = {"command": None, "cwd": str(folder), "preload": preload}
+            remains = self._probe(server, folder, request, variables, seconds)
+            sources = tuple((path.name.lstrip("_"), _text(path)) for path in sorted(folder.glob("*.cu")))
+        outcome = replace(script_outcome(remains, self.device), kernels=sources)
+        disabled = {**self._environment, **(env or {})}.get("NVFUSER_DISABLE", "")
+        if hides_its_cause(outcome.message) and "parallel_compile" not in disabled:
+            serial = {**(env or {}), "NVFUSER_DISABLE": f"{disabled},parallel_compile".lstrip(",")}
+            again = self.run(script, env=serial, inputs=inputs, kernels=kernels, seconds=seconds)
+            return again if again.failed else outcome
+        return outcome
+
+    def run_command(
+        self,
+        command: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        seconds: float | None = None,
+    ) -> Outcome:
+        """Runs a program, with no shell, for which `python` on PATH is this release's.
+
+        Exit code 0 is `ok`, 125 to 127 are `unavailable` and others `error`; see `Outcome.exit_code`.
+        """
+        server = self._running_server([])
+        launcher = f'#!/bin/sh\nexec {shlex.quote(str(self.release.python))} "$@"\n'
+        # The user's own Python may have another name, or a neighbour of that name.
+        launchers = dict.fromkeys(("python", "python3"), launcher) if self.release.stamp else {}
+        with server.probe_folder(launchers) as folder:
+            for name in launchers:
+                (folder / name).chmod(0o700)
+                env = {**(env or {}), "PATH": f"{folder}{os.pathsep}{self._environment['PATH']}"}
+            request = {"command": list(command), "cwd": str(cwd or Path.cwd()), "preload": []}
+            return command_outcome(self._probe(server, folder, request, env or {}, seconds), self.device)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._server:
+                self._server.stop()
+
+    def _running_server(self, preload: list[str]) -> _Server:
+        with self._lock:
+            if self._closed:
+                raise Closed
+            if self._server is None or self._server.ended:
+                if self._server:
+                    self._server.stop()
+                self._server = _Server(self.release.python, self._environment, preload)
+            return self._server
+
+    def _probe(
+        self,
+        server: _Server,
+        folder: Path,
+        request: dict[str, Any],
+        env: Mapping[str, str],
+        seconds: float | None,
+    ) -> Remains:
+        limits = self.limits._replace(seconds=seconds or self.limits.seconds)
+        own = {"TMPDIR": str(folder / "tmp"), "FUSEIR_UNMODELLED": str(folder / "unmodelled")}
+        request |= {"folder": str(folder), "environment": {**env, **own}}
+        request |= {"seconds": limits.seconds, "bytes": limits.gigabytes * 1e9}
+        answer = server.ask(request, limits.seconds + START_SECONDS)
+        remains = Remains(
+            exit_code=answer.get("code"),
+            exceeded={"time": f"{limits.seconds:g} s", "memory": f"{limits.gigabytes:g} GB"}.get(answer["limit"]),
+            limit=answer["limit"],
+            seconds=answer.get("seconds", 0.0),
+            report=json.loads(_text(folder / "report.json") or "{}"),
+            stdout=_text(folder / "stdout"),
+            stderr=_text(folder / "stderr") or answer.get("stderr", ""),
+            unmodelled=tuple(dict.fromkeys(_text(folder / "unmodelled").splitlines())),
+        )
+        # Closing removes the folder, so what was just read may be incomplete.
+        if self._closed:
+            raise Closed
+        return remains
+
+
+class _Server:
+    """The parent's end of child/server.py."""
+
+    def __init__(self, python: Path, variables: dict[str, str], preload: list[str]) -> None:
+        self.ended = False
+        self._waiting: dict[str, Future[dict[str, Any]]] = {}
+        self._lock = threading.Lock()
+        with _temporary_files():
+            self._root = Path(tempfile.mkdtemp(prefix="fuseir-"))
+            self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by the reader)
+        program = Path(__file__).with_name("child") / "server.py"
+        try:
+            self._process = subprocess.Popen(
+                [python, program, self._root, *preload],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                env=variables,
+                # Out of reach of Ctrl-C, which must not pass for a crash of the probe.
+                start_new_session=True,
+            )
+        except OSError as failure:
+            shutil.rmtree(self._root, ignore_errors=True)
+            raise FuseirError("bad-python", f"cannot run {python}: {failure.strerror}") from None
+        self._reader = threading.Thread(target=self._read_answers, daemon=True)
+        self._reader.start()
+
+    @contextlib.contextmanager
+    def probe_folder(self, files: Mapping[str, str]) -> Iterator[Path]:
+        folder = self._root / os.urandom(6).hex()
+        try:
+            with _temporary_files():
+                (folder / "tmp").mkdir(parents=True)
+                for name, text in files.items():
+                    (folder / name).write_text(text, encoding="utf-8")
+            yield folder
+        finally:
+            shutil.rmtree(self._root if self.ended else folder, ignore_errors=True)
+
+    def ask(self, request: dict[str, Any], patience: float) -> dict[str, Any]:
+        answer: Future[dict[str, Any]] = Future()
+        assert self._process.stdin
+        with self._lock:
+            if self.ended:
+                return {"limit": None}
+            self._waiting[request["folder"]] = answer
+        with contextlib.suppress(OSError, ValueError):
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
+            self._process.stdin.flush()
+        watchdog = threading.Timer(min(patience, threading.TIMEOUT_MAX), self.stop)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            return answer.result()
+        finally:
+            watchdog.cancel()
+
+    def stop(self) -> None:
+        assert self._process.stdin
+        self._process.terminate()
+        self._reader.join(5)
+        self._process.kill()
+        self._process.wait()
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+        shutil.rmtree(self._root, ignore_errors=True)
+
+    def _read_answers(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines, self._log:
+            for line in lines:
+                # A sitecustomize may print before the server takes over its output.
+                with contextlib.suppress(ValueError, KeyError, TypeError):
+                    answer = json.loads(line)
+                    self._waiting.pop(answer["folder"]).set_result(answer)
+            self._log.seek(0)
+            said = self._log.read()[-2000:].decode(errors="replace")
+        with self._lock:
+            self.ended = True
+            for waiting in self._waiting.values():
+                waiting.set_result({"limit": None, "stderr": said})
+
+
+@contextlib.contextmanager
+def _temporary_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as failure:
+        message = f"cannot write a probe's temporary files: {failure.strerror}. Set TMPDIR to a folder with room."
+        raise FuseirError("cannot-write", message) from None
+
+
+def _text(path: Path, most: int = 64 << 20) -> str:
+    """The end of a file that may be missing or huge."""
+    try:
+        with path.open("rb") as stream:
+            stream.seek(max(0, path.stat().st_size - most))
+            return stream.read(most).decode(errors="replace")
+    except OSError:
+        return ""

@@ -1,0 +1,107 @@
+"""Cuts a part out of a fusion and makes it a fusion of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from fuseir.analysis.sizes import Sizes
+from fuseir.ir import Axis, Const, Example, Expr, Fusion, Output, Scalar, ScalarValue, Tensor, Value, dtypes
+from fuseir.ir.arithmetic import constant
+from fuseir.ir.graph import live_ops, map_values, pruned, settled
+from fuseir.ir.values import fold, integer, substitute
+from fuseir.ops.builder import Builder
+
+
+def _as_input(tensor: Tensor, sizes: Sizes, builder: Builder, table: dict[Any, ScalarValue]) -> Tensor:
+    """An input has no reduction axes and no transforms, and each of its sizes is a constant or a name."""
+    axes = []
+    for axis, actual in zip(tensor.dims, sizes.shape_of(tensor), strict=True):
+        size = axis.size
+        if type(known := constant(sizes.demands.expand(size))) is int:
+            size = integer(known)
+        elif axis.kind != "i" and actual == 1 and axis.expanded is None:
+            size = integer(1)
+        elif isinstance(size, Expr) or (isinstance(size, Scalar) and size.name in sizes.demands.definitions):
+            size = table.setdefault(size if isinstance(size, Expr) else size.name, builder.new_scalar("int64"))
+        kind = "b" if axis.kind == "b" or (size == integer(1) and axis.kind == "?") else "i"
+        axes.append(Axis(kind, axis.number, *((size,) if axis.expanded is None else (axis.extent, size))))
+    return Tensor(tensor.name, tensor.dtype, tuple(axes), "g")
+
+
+def extract(fusion: Fusion, sizes: Sizes, inputs: Sequence[Tensor | Scalar], outputs: Sequence[Output]) -> Fusion:
+    """The ops between these inputs and outputs. `sizes` are those of the whole fusion, which is usable.
+
+    A size or a scalar that the part needs from outside becomes a constant.
+    """
+    builder = Builder(fusion)
+    table: dict[Any, ScalarValue] = {}
+    own = dict(zip((value.name for value in fusion.inputs), sizes.examples, strict=True))
+    boundary = {
+        value.name: _as_input(value, sizes, builder, table) if isinstance(value, Tensor) else value for value in inputs
+    }
+    renamed = {size.name for size in table.values() if isinstance(size, Scalar)}
+    ops = tuple(
+        op for op in fusion.ops if op.out.name not in table and not all(value.name in boundary for value in op.outputs)
+    )
+    part = Fusion(tuple(boundary.values()), tuple(outputs), ops)
+    part = part._replace(ops=tuple(live_ops(part)))
+
+    available = {*boundary, *renamed, *(value.name for op in part.ops for value in op.outputs)}
+    available |= {
+        size.name
+        for value in part.inputs
+        if isinstance(value, Tensor)
+        for size in value.shape
+        if isinstance(size, Scalar)
+    }
+    # Sizes that must be equal go by several names, and the part may show only one of them.
+    twins = {sizes.same_as.get(name, name): name for name in sorted(available, reverse=True)}
+
+    def resolve(leaf: Any) -> None:
+        if isinstance(leaf, Scalar) and leaf.name not in available and leaf.name not in table:
+            twin = twins.get(sizes.same_as.get(leaf.name, leaf.name))
+            known = sizes.value_of(leaf)
+            if twin is not None and sizes.env.get(twin) == known:
+                table[leaf.name] = Scalar(twin, leaf.dtype)
+            elif known is not None:
+                table[leaf.name] = Const(known, dtypes.of_number(known))
+
+    seen: dict[Any, None] = dict.fromkeys(table)
+
+    def size(value: ScalarValue) -> ScalarValue:
+        fold(value, resolve, lambda expr, _: None, seen)
+        return substitute(value, table)
+
+    def localize(value: Value) -> Value:
+        if not isinstance(value, Tensor):
+            return value if isinstance(value, Scalar) and value.name in boundary else size(value)
+        if value.name in boundary:
+            return boundary[value.name]
+        axes = tuple(
+            axis._replace(extent=size(axis.extent), expanded=axis.expanded and size(axis.expanded))
+            for axis in value.domain
+        )
+        return value._replace(axes=axes, logical=None)
+
+    examples = tuple(
+        own.get(value.name)
+        or (
+            Example(sizes.shape_of(value))
+            if isinstance(value, Tensor)
+            else None
+            if (known := sizes.value_of(value)) is None
+            else Example(value=known)
+        )
+        for value in {value.name: value for value in inputs}.values()
+    )
+    return settled(pruned(map_values(part, localize)))._replace(
+        stage=fusion.stage,
+        line=fusion.line,
+        layouts={name: layout for name, layout in fusion.layouts.items() if name in boundary},
+        examples=examples,
+        knows_aliases=fusion.knows_aliases,
+        style=fusion.style,
+        release=fusion.release,
+        api=fusion.api,
+    )

@@ -1,1 +1,0 @@
-"""Searches over an oracle: bisection and reduction."""

@@ -1,0 +1,1 @@
+"""Finds the releases at which a fusion's behaviour changed."""

@@ -1,0 +1,74 @@
+"""What two releases make of one fusion."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fuseir.analysis.diff import Difference, diff
+from fuseir.diagnostics import FuseirError, note
+from fuseir.ir import Fusion
+from fuseir.probe.device import Device
+from fuseir.probe.outcome import Outcome
+from fuseir.probe.runner import Limits, Runner
+from fuseir.probe.trial import Trial
+from fuseir.read import read_text
+from fuseir.read.context import with_context
+from fuseir.releases.release import Release
+from fuseir.workflows.select import first_error
+
+_STAGES = ("segmented", "preseg", "concretized")
+"""The latest first. A release that fails may print only the earlier ones."""
+_DUMPS = "fusion_ir_concretized,fusion_ir_preseg"
+
+
+class Printed(NamedTuple):
+    release: str
+    outcome: Outcome
+    stages: dict[str, Fusion]
+
+
+def printed_by(release: Release, trial: Trial, device: Device, limits: Limits) -> Printed:
+    with Runner(release, device, limits) as runner:
+        outcome = trial.run(runner, env={"NVFUSER_DUMP": _DUMPS}).outcome
+    try:
+        fusions = read_text(outcome.dump)
+    except FuseirError:
+        fusions = []
+    # The fusion that was run knows the fill values, which no dump shows.
+    known = [*fusions, trial.fusion._replace(stage="script")]
+    stages: dict[str, Fusion] = {}
+    for at, fusion in enumerate(fusions):
+        if fusion.stage in _STAGES and fusion.stage not in stages and first_error(fusion) is None:
+            stages[fusion.stage] = _without_lines(with_context(known, at))
+    return Printed(release.name, outcome, stages)
+
+
+def _without_lines(fusion: Fusion) -> Fusion:
+    """They would point into a text that the user never sees."""
+    return fusion._replace(
+        line=None,
+        ops=tuple(op._replace(line=None) for op in fusion.ops),
+        segments=tuple(segment._replace(line=None) for segment in fusion.segments),
+    )
+
+
+def _fate(printed: Printed) -> str:
+    outcome = printed.outcome
+    why = outcome.signature or outcome.message.partition("\n")[0]
+    return f"{printed.release}: {outcome.kind}{f' ({why})' * bool(why)}"
+
+
+def diff_printed(both: Sequence[Printed]) -> tuple[Difference, tuple[str, str]]:
+    """Compares the latest stage that both releases printed. Also gives a title for each."""
+    a, b = both
+    stage = next((stage for stage in _STAGES if stage in a.stages and stage in b.stages), None)
+    fates = f"{_fate(a)}; {_fate(b)}"
+    if stage is None:
+        silent = " and ".join(printed.release for printed in both if not printed.stages) or "one of the releases"
+        raise FuseirError("nothing-printed", f"{silent} printed no fusion to compare. {fates}")
+    difference = diff(a.stages[stage], b.stages[stage], (a.release, b.release))
+    said = [found for found in difference.diagnostics if found.code != "no-aliases"]
+    if stage != _STAGES[0] or a.outcome.kind != "ok" or b.outcome.kind != "ok":
+        said.append(note("release-failed", f"compared the stage `{stage}`, the last that both printed. {fates}"))
+    return difference._replace(diagnostics=tuple(said)), (f"{a.release} ({stage})", f"{b.release} ({stage})")

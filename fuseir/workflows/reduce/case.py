@@ -1,0 +1,119 @@
+"""A candidate of the reduction: a valid fusion, its script, and its place in the order from small to large."""
+
+from __future__ import annotations
+
+import math
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from fuseir.analysis.sizes import solve
+from fuseir.analysis.validate import usable
+from fuseir.emit.script import emit_script
+from fuseir.emit.writer import Writer
+from fuseir.ir import Example, Fusion, Op, Scalar, Tensor, dtypes
+from fuseir.ir.arithmetic import constant
+from fuseir.ir.graph import defined, tensors
+from fuseir.ir.layout import strides_for
+from fuseir.ops import SPECS
+from fuseir.ops.spec import Mismatch
+from fuseir.ops.target import Target
+
+_PLAIN_DTYPES = {dtypes.INTEGER: "int64", dtypes.FLOATING: "float32", dtypes.COMPLEX: "complex64"}
+_VARIABLE = re.compile(r"\b[TSbdfic]\d+\b")
+
+
+class Size(NamedTuple):
+    """Every step of the search lowers this, so the search ends."""
+
+    calls: int
+    """Of `fd.ops`, in the script."""
+    boundary: int
+    """Inputs, outputs and in-place updates."""
+    axes: int
+    oddities: int
+    elements: int
+
+
+def plain_dtype(dtype: str) -> str:
+    return dtype if dtype == "index" else _PLAIN_DTYPES.get(dtypes.DTYPES[dtype].category, dtype)
+
+
+class Case:
+    """Raises FuseirError or Mismatch unless the fusion is well typed, fits its sizes and can be emitted."""
+
+    def __init__(self, fusion: Fusion, target: Target) -> None:
+        fusion = usable(fusion)
+        self.sizes = solve(fusion)
+        self.fusion = fusion._replace(examples=self.sizes.examples)
+        self.target = target
+        self.values = {value.name: value for value in defined(fusion)}
+        self.examples = dict(zip((value.name for value in fusion.inputs), self.sizes.examples, strict=True))
+        self._check_updates()
+        self.script = emit_script(self.fusion, target, sizes=self.sizes)
+
+    def _check_updates(self) -> None:
+        for value, into, _ in self.fusion.outputs:
+            if into is not None and isinstance(value, Tensor):
+                shapes = self.sizes.shape_of(value), self.examples[into].shape or ()
+                if None not in shapes[0] and math.prod(shapes[0]) != math.prod(shapes[1]):
+                    raise Mismatch(f"{value.name} cannot be written into {into}: their sizes differ")
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for scripts that differ only in their comments and the names of their variables."""
+        names: dict[str, str] = {}
+        code = re.sub(r"^#.*\n", "", self.script, flags=re.MULTILINE)
+        return _VARIABLE.sub(lambda found: names.setdefault(found[0], f"v{len(names)}"), code)
+
+    @cached_property
+    def size(self) -> Size:
+        fusion, every = self.fusion, list(tensors(self.fusion))
+        return Size(
+            self.script.count("fd.ops."),
+            len(fusion.inputs) + sum(1 + (output.into is not None) for output in fusion.outputs),
+            sum(tensor.rank for tensor in every),
+            sum(tensor.dtype != plain_dtype(tensor.dtype) for tensor in every)
+            + sum(output.stride_order is not None for output in fusion.outputs)
+            + sum(self._oddities(value, self.examples[value.name]) for value in fusion.inputs),
+            sum(math.prod(size or 1 for size in self.sizes.shape_of(tensor)) for tensor in every),
+        )
+
+    def _oddities(self, value: Tensor | Scalar, example: Example) -> int:
+        if isinstance(value, Scalar):
+            return 1
+        layout = self.fusion.layouts.get(value.name)
+        return (
+            sum((constant(axis.size) is None) + axis.is_expanded for axis in value.dims)
+            + (example.stride != strides_for(example.shape or ()))
+            + (example.device == "cpu")
+            + (layout is not None and (False in layout.contiguity or layout.stride_order is not None))
+        )
+
+    @cached_property
+    def steps(self) -> dict[str, tuple[Op, list[Tensor]]]:
+        """The ops that have a call of their own, with the tensors that the call reads. A cat's pads have none."""
+        writer = Writer(self.fusion, self.sizes, self.target)
+        found = {}
+        for op in self.fusion.ops:
+            if isinstance(op.out, Tensor) and any(value.name in writer.needed for value in op.outputs):
+                needs = SPECS[op.kind].needs
+                found[op.out.name] = op, list(needs(op, writer)) if needs else op.tensors
+        return found
+
+    def type_of(self, tensor: Tensor) -> tuple[object, ...]:
+        """Equal for tensors that can stand in for each other."""
+        return tensor.dtype, self.sizes.shape_of(tensor), [axis.kind == "b" for axis in tensor.dims]
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.steps)}
+
+    def tensor(self, name: str) -> Tensor:
+        found = self.values[name]
+        assert isinstance(found, Tensor)
+        return found
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """A size that only torch can work out counts as 0, which no move changes."""
+        return tuple(size or 0 for size in self.sizes.shape_of(self.tensor(name)))

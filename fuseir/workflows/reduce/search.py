@@ -1,0 +1,74 @@
+"""The search: it holds the best case, and asks an oracle about smaller ones. It does no I/O."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor, Future
+
+from fuseir.diagnostics import FuseirError
+from fuseir.ir import Fusion
+from fuseir.ops.spec import Mismatch
+from fuseir.workflows.reduce.case import Case
+
+Edit = Callable[[Case], Fusion | None]
+"""Applies to whichever case is the best by its turn. None or Mismatch means that it does not apply there."""
+Oracle = Callable[[Case], bool]
+"""Whether a case fails in the way that is wanted."""
+
+
+def applied(edit: Edit, case: Case) -> Case | None:
+    """The edited case, if it is valid and smaller."""
+    try:
+        fusion = edit(case)
+        if fusion is None or not fusion.outputs:
+            return None
+        edited = Case(fusion, case.target)
+    except (Mismatch, FuseirError):
+        return None
+    return edited if edited.size < case.size else None
+
+
+class Search:
+    """`start` is known to fail. The result is the same for any number of jobs.
+
+    `on_verdict` gets the best case after each answer of the oracle.
+    """
+
+    def __init__(
+        self,
+        start: Case,
+        oracle: Oracle,
+        executor: Executor,
+        jobs: int = 1,
+        on_verdict: Callable[[Case], None] = lambda best: None,
+    ) -> None:
+        self.best = start
+        self._oracle, self._executor, self._jobs, self._on_verdict = oracle, executor, jobs, on_verdict
+        self._verdicts: dict[str, Future[bool]] = {}
+
+    def attempt(self, edits: Iterable[Edit], first_only: bool = False) -> bool:
+        """Keeps each edit after which the case still fails, and says whether there was one."""
+        before, waiting = self.best, deque(edits)
+        ahead: deque[tuple[Edit, Case]] = deque()
+        while waiting or ahead:
+            while waiting and len(ahead) < self._jobs:
+                edit = waiting.popleft()
+                if candidate := applied(edit, self.best):
+                    if candidate.key not in self._verdicts:
+                        self._verdicts[candidate.key] = self._executor.submit(self._oracle, candidate)
+                    ahead.append((edit, candidate))
+            if ahead:
+                _, candidate = ahead.popleft()
+                if self._verdicts[candidate.key].result():
+                    self.best = candidate
+                    # The probes that ran ahead were about the old best case.
+                    for edit, stale in reversed(ahead):
+                        waiting.appendleft(edit)
+                        if stale.key in self._verdicts and self._verdicts[stale.key].cancel():
+                            del self._verdicts[stale.key]
+                    ahead.clear()
+                    if first_only:
+                        waiting.clear()
+                self._on_verdict(self.best)
+        return self.best is not before

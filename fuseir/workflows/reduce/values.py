@@ -1,0 +1,56 @@
+"""The user's own input values, carried over to the smaller fusions of a reduction."""
+
+from __future__ import annotations
+
+import io
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from fuseir.analysis.reference.inputs import make_inputs
+from fuseir.analysis.reference.interpreter import evaluate
+from fuseir.ir import Output, Tensor
+from fuseir.ops.spec import torch
+from fuseir.workflows.reduce.case import Case
+
+
+class Values:
+    """An intermediate that became an input gets what torch computes for it in the whole fusion."""
+
+    def __init__(self, whole: Case, tensors: Sequence[Any]) -> None:
+        self._whole, self._tensors = whole, tensors
+        self._known = dict(zip(whole.examples, tensors, strict=True))
+        self._lock = threading.Lock()
+
+    def _originals(self, case: Case) -> dict[str, Any]:
+        whole = self._whole
+        made = [whole.values[name] for name in case.examples if name in whole.values and name not in whole.examples]
+        with self._lock:
+            if missing := [value for value in made if value.name not in self._known]:
+                computed = evaluate(whole.fusion._replace(outputs=tuple(map(Output, missing))), self._tensors).outputs
+                self._known.update(zip((value.name for value in missing), computed, strict=True))
+            # Intermediates may be large and many, so only those in use are kept.
+            self._known = {
+                name: x for name, x in self._known.items() if name in whole.examples or name in case.examples
+            }
+            return self._known
+
+    def inputs_of(self, case: Case) -> list[Any]:
+        """A shortened axis keeps its first elements. An input that has lost an axis is random."""
+        originals, inputs = self._originals(case), make_inputs(case.sizes.examples)
+        for at, value in enumerate(case.fusion.inputs):
+            old, new = originals.get(value.name), inputs[at]
+            if not isinstance(value, Tensor) or not isinstance(old, torch.Tensor) or old.dim() != new.dim():
+                continue
+            if (old.shape, old.stride(), old.dtype) == (new.shape, new.stride(), new.dtype):
+                inputs[at] = old
+            elif all(have >= want for have, want in zip(old.shape, new.shape, strict=True)):
+                stored = tuple(slice(size if step else 1) for size, step in zip(new.shape, new.stride(), strict=True))
+                new[stored] = old[stored]
+        return inputs
+
+    def saved(self, case: Case) -> bytes:
+        """The case's inputs, as a file for `--inputs`."""
+        buffer = io.BytesIO()
+        torch.save(self.inputs_of(case), buffer)
+        return buffer.getvalue()

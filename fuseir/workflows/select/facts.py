@@ -1,0 +1,127 @@
+"""Applies what the user knows about a fusion and its text leaves out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from fuseir.diagnostics import FuseirError
+from fuseir.ir import Const, Example, Fusion, Op, Scalar, Tensor, dtypes
+from fuseir.ir.graph import require_count
+from fuseir.read.examples import read_number
+
+
+def _pair(flag: str, text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise FuseirError("bad-option", f"{flag} takes NAME=VALUE, not {text!r}")
+    return name.strip(), value.strip()
+
+
+def _whole_numbers(flag: str, text: str) -> tuple[int, ...]:
+    parts = text.strip("[]()").replace("x", " ").replace(",", " ").split()
+    if not all(part.isascii() and part.isdigit() and len(part) < 19 for part in parts):
+        raise FuseirError("bad-option", f"{flag} takes whole numbers with commas between them, not {text!r}")
+    return tuple(map(int, parts))
+
+
+def _number(flag: str, text: str) -> Any:
+    try:
+        return read_number(text)
+    except ValueError as why:
+        raise FuseirError("bad-option", f"{flag}: {why}") from None
+
+
+def _require_op(fusion: Fusion, flag: str, name: str, kind: str) -> None:
+    names = [op.out.name for op in fusion.ops if op.kind == kind]
+    if name not in names:
+        raise FuseirError(
+            "bad-option", f"{flag}: {name} is not made by a {kind}. Those that are: {', '.join(names[:12]) or 'none'}"
+        )
+
+
+def with_fills(fusion: Fusion, fills: Sequence[str]) -> Fusion:
+    """Each is `T3=VALUE`, or a bare value for every pad whose fill is not known."""
+    given = dict(_pair("--fill", text) if "=" in text else ("", text) for text in fills)
+    for name in filter(None, given):
+        _require_op(fusion, "--fill", name, "pad")
+    scalars = {value.name: value for value in fusion.inputs if isinstance(value, Scalar)}
+
+    def fill(op: Op) -> Op:
+        text = given.get(op.out.name, given.get("") if "fill" in op.assumed else None)
+        if text is None:
+            return op
+        try:
+            return op.knowing(
+                fill=scalars.get(text) or Const(dtypes.coerce(_number("--fill", text), op.out.dtype), op.out.dtype)
+            )
+        except (ArithmeticError, ValueError):
+            raise FuseirError(
+                "bad-option", f"--fill: {op.out.name} is {op.out.dtype}, which cannot hold {text}"
+            ) from None
+
+    return fusion._replace(ops=tuple(map(fill, fusion.ops))) if given else fusion
+
+
+def with_permutations(fusion: Fusion, permutations: Sequence[str]) -> Fusion:
+    for text in permutations:
+        name, order = _pair("--permute", text)
+        _require_op(fusion, "--permute", name, "permute")
+        dims = _whole_numbers("--permute", order)
+        fusion = fusion._replace(ops=tuple(op.knowing(dims=dims) if op.out.name == name else op for op in fusion.ops))
+    return fusion
+
+
+def with_aliases(fusion: Fusion, aliases: Sequence[str]) -> Fusion:
+    outputs = list(fusion.outputs)
+    for text in aliases:
+        name, target = _pair("--alias", text)
+        if not any(isinstance(value, Tensor) and value.name == target for value in fusion.inputs):
+            raise FuseirError("bad-option", f"--alias: {target} is not an input tensor")
+        listed = [at for at, output in enumerate(outputs) if output.value.name == name]
+        if not listed:
+            raise FuseirError("bad-option", f"--alias: {name} is not an output")
+        free = next((at for at in listed if outputs[at].into in (None, target)), None)
+        if free is None:
+            outputs.append(outputs[listed[0]]._replace(into=target))
+        else:
+            outputs[free] = outputs[free]._replace(into=target)
+    return fusion._replace(outputs=tuple(outputs), knows_aliases=True) if aliases else fusion
+
+
+def with_shapes(fusion: Fusion, shapes: Sequence[str]) -> Fusion:
+    """Each is `T0=2,5,10`, or `i3=4` for a scalar. Other inputs keep their sizes only if those still fit."""
+    given = dict(_pair("--shape", text) for text in shapes)
+    names = [value.name for value in fusion.inputs]
+    for name in given.keys() - set(names):
+        raise FuseirError(
+            "bad-option", f"--shape: {name} is not an input. The inputs are {', '.join(names[:12]) or 'none'}"
+        )
+    if not given:
+        return fusion
+    examples = [
+        before
+        if value.name not in given
+        else (before or Example())._replace(shape=_whole_numbers("--shape", given[value.name]), stride=None, data=None)
+        if isinstance(value, Tensor)
+        else Example(value=_number("--shape", given[value.name]))
+        for value, before in zip(fusion.inputs, fusion.examples or [None] * len(names), strict=False)
+    ]
+    if any(example and example.shape for name, example in zip(names, examples, strict=False) if name not in given):
+        from fuseir.analysis.sizes import solve
+        from fuseir.analysis.validate import usable
+
+        try:
+            solve(usable(fusion._replace(examples=tuple(examples))))
+        except FuseirError:
+            examples = [
+                example if name in given or not (example and example.shape) else None
+                for name, example in zip(names, examples, strict=False)
+            ]
+    return fusion._replace(examples=tuple(examples))
+
+
+def with_examples(fusion: Fusion, examples: tuple[Example, ...] | None) -> Fusion:
+    if examples is not None and not examples:
+        require_count(fusion, 0)
+    return fusion if examples is None else fusion._replace(examples=examples)

@@ -1,0 +1,94 @@
+"""nvFuser moves a repeat forward and loses its order. What fuseir predicts, against what real releases do."""
+
+import pytest
+import real
+import torch
+from samples import one
+
+import fuseir
+from fuseir.analysis.sizes import solve
+from fuseir.probe.device import Device
+from fuseir.probe.runner import Runner
+from fuseir.probe.trial import Trial
+from fuseir.read import read_text
+
+INTERLEAVED = "o.reshape(o.broadcast_in_dim(x, [2, 3, 4], [0, 2]), [6, 4])"
+TILED = "o.reshape(o.broadcast_in_dim(x, [3, 2, 4], [1, 2]), [6, 4])"
+CASES = {
+    "a unary op": (INTERLEAVED, "[o.neg(r)]", True),
+    "a broadcast operand": (INTERLEAVED, "[o.mul(r, o.broadcast_in_dim(row, [6, 4], [1]))]", True),
+    "branches that meet": (INTERLEAVED, "[o.add(o.neg(r), o.exp(r))]", True),
+    "a slice of another axis": (INTERLEAVED, "[o.slice(r, [0, 1], [6, 3])]", True),
+    "a move that stops before a sum": (INTERLEAVED, "[o.sum(o.exp(r), [1])]", True),
+    "the last axis": ("o.reshape(o.broadcast_in_dim(x, [2, 4, 3], [0, 1]), [2, 12])", "[o.neg(r)]", True),
+    "tiled": (TILED, "[o.neg(r)]", False),
+    "the next axis tiled": ("o.reshape(o.broadcast_in_dim(x, [2, 3, 4], [0, 2]), [2, 12])", "[o.neg(r)]", False),
+    "nothing after it": (INTERLEAVED, "[r]", False),
+    "a set after it": (INTERLEAVED, "[o.neg(o.set(r))]", False),
+    "a full operand": (INTERLEAVED, "[o.mul(r, full)]", False),
+    "branches that stay apart": (INTERLEAVED, "[o.neg(r), o.exp(r)]", False),
+    "a slice of that axis": (INTERLEAVED, "[o.slice(r, [1, 0], [5, 4])]", False),
+    "a sum at once": (INTERLEAVED, "[o.sum(r, [1])]", False),
+}
+each_case = pytest.mark.parametrize("name", CASES)
+
+
+def fusion_of(name):
+    repeat, outputs, _ = CASES[name]
+    return one(
+        "o = fd.ops\nx, row, full = (fd.define_tensor(shape, True) for shape in ([2, 4], [4], [6, 4]))\n"
+        f"r = {repeat}\nfor value in {outputs}:\n    fd.add_output(value)"
+    )
+
+
+@each_case
+def test_check_names_the_repeats_that_move(name):
+    codes = [found.code for found in fuseir.check(fusion_of(name), nvfuser="0.2.36")]
+    assert codes == ["version-repeat-order"] * CASES[name][2]
+
+
+@pytest.mark.parametrize(
+    ("release", "said"),
+    [
+        ("0.2.26", None),
+        ("2025-04-15", None),
+        ("0.2.27", "some builds"),
+        ("2025-07-01", "in nvFuser"),
+        ("0.2.40", "some"),
+    ],
+)
+def test_the_releases_that_have_it(release, said):
+    found = fuseir.check(fusion_of("a unary op"), nvfuser=release)
+    assert [said in one.message for one in found] == [True] * bool(said)
+
+
+@pytest.fixture(scope="module")
+def newest():
+    with Runner(real.release(), Device(nvrtc=False)) as runner:
+        yield runner
+
+
+@pytest.mark.release
+@each_case
+def test_the_newest_release_changes_just_those(newest, name):
+    fusion = fusion_of(name)
+    script = fuseir.emit(fusion)
+    assert ("would give a wrong result" in (newest.run(script).message or "")) == CASES[name][2]
+    outcome = newest.run(script.replace("raise RuntimeError", "str"), env={"NVFUSER_DUMP": "fusion_ir_preseg"})
+    inputs = [torch.randn(shape) for shape in ([2, 4], [4], [6, 4])]
+    before, after = (fuseir.evaluate(one, inputs).outputs[0] for one in (fusion, read_text(outcome.dump)[-1]))
+    assert torch.allclose(before, after) != CASES[name][2]
+
+
+@pytest.fixture(scope="module")
+def gpu():
+    with Runner(real.gpu_release(), Device("gpu")) as runner:
+        yield runner
+
+
+@pytest.mark.gpu
+@each_case
+def test_a_gpu_gets_just_those_wrong(gpu, name):
+    fusion = fusion_of(name)
+    outcome = Trial(fusion, solve(fusion), None, None).run(gpu, compare=True).outcome
+    assert outcome.kind == ("mismatch" if CASES[name][2] else "ok")

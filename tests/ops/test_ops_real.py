@@ -1,0 +1,66 @@
+"""The op specs against real nvFuser: what it accepts, what it prints, and on a GPU what it computes."""
+
+import pytest
+import real
+import torch
+from samples import SAMPLES, sample_fusion, skip_if_the_api_lacks
+
+from fuseir.analysis.reference.compare import first_difference
+from fuseir.analysis.reference.inputs import make_inputs
+from fuseir.analysis.reference.interpreter import evaluate
+from fuseir.analysis.sizes import solve
+from fuseir.analysis.validate import usable
+from fuseir.emit.script import emit_script
+from fuseir.ops.target import Target
+from fuseir.probe.device import Device
+from fuseir.probe.runner import Runner
+from fuseir.read import read_text
+from fuseir.read.context import with_context
+
+each_sample = pytest.mark.parametrize(("spec", "sample"), SAMPLES)
+
+
+@pytest.fixture(scope="module")
+def compiler():
+    with Runner(real.release(), Device("compile", nvrtc=False)) as runner:
+        yield runner
+
+
+@pytest.fixture(scope="module", params=["direct", "legacy"])
+def gpu(request):
+    releases = [release for release in real.gpu_releases() if request.param in release.apis]
+    if not releases:
+        pytest.skip(f"needs a release with the {request.param} API")
+    with Runner(releases[-1], Device("gpu")) as runner:
+        yield runner, Target(request.param, releases[-1].date)
+
+
+@pytest.mark.release
+@each_sample
+def test_real_dump_means_the_same(compiler, spec, sample):
+    if spec.family == "attention":
+        pytest.skip("the compile-only device does not model attention")
+    fusion = sample_fusion(sample)
+    script = emit_script(fusion)
+    outcome = compiler.run(script)
+    assert outcome.kind == "ok", outcome.message
+    inputs = make_inputs(solve(usable(fusion)).examples)
+    want = evaluate(fusion, inputs)
+    assert outcome.outputs == tuple((tuple(x.shape), str(x.dtype).removeprefix("torch.")) for x in want.outputs)
+    log = read_text(outcome.dump + script)
+    printed = with_context(log, next(at for at, stage in enumerate(log) if stage.segments))
+    assert first_difference(fusion, evaluate(printed, inputs), want) is None
+
+
+@pytest.mark.gpu
+@each_sample
+def test_gpu_computes_what_torch_does(gpu, spec, sample, tmp_path):
+    runner, target = gpu
+    skip_if_the_api_lacks(spec, target.api)
+    fusion = sample_fusion(sample)
+    inputs = make_inputs(solve(usable(fusion)).examples)
+    torch.save(inputs, tmp_path / "inputs.pt")
+    outcome = runner.run(emit_script(fusion, target), inputs=tmp_path / "inputs.pt", results=tmp_path / "results.pt")
+    assert outcome.kind == "ok", outcome.message
+    got = torch.load(tmp_path / "results.pt", weights_only=True)
+    assert first_difference(fusion, (got["outputs"], got["inputs_after"]), evaluate(fusion, inputs)) is None
