@@ -12,9 +12,10 @@ from typing import Any
 from fuseir.ir import ONE, Fusion, Op, Tensor, integer
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import is_printed
-from fuseir.ops import SPECS, infer_axes
+from fuseir.ops import SPECS, has_trait, infer_axes
 from fuseir.ops.builder import Builder
 from fuseir.ops.spec import Mismatch, Rules
+from fuseir.ops.traits import Trait
 from fuseir.ops.typecheck import check_arguments
 
 _BEFORE_THE_PASS = ("before-concretization", "concretized")
@@ -47,7 +48,7 @@ def _unexpanded(operand: Any, out: Tensor, builder: Builder) -> Any:
 
 
 def _shrunk(op: Op, builder: Builder) -> Op:
-    if SPECS[op.kind].pointwise:
+    if has_trait(op, Trait.POINTWISE):
         return op._replace(args={name: _unexpanded(arg, op.out, builder) for name, arg in op.args.items()})
     if op.kind == "cat":
         return op._replace(args={**op.args, "xs": tuple(_unexpanded(x, op.out, builder) for x in op.args["xs"])})
@@ -73,10 +74,10 @@ def _expanded(op: Op, builder: Builder) -> Op:
 
 def _may_lack_expand(op: Op) -> bool:
     """A quick test, which spares most fusions the inference."""
-    if op.kind == "expand" or not isinstance(op.out, Tensor):
+    if has_trait(op, Trait.EXPANDS) or not isinstance(op.out, Tensor):
         return False
     expanded = {axis.size for axis in op.out.dims if axis.is_expanded}
-    if not expanded or op.kind in ("slice", "pad"):
+    if not expanded or has_trait(op, Trait.RESIZES):
         return bool(expanded)
     return not expanded <= {axis.size for operand in op.tensors for axis in operand.dims if axis.is_expanded}
 

@@ -11,11 +11,12 @@ from fuseir.analysis.reference.inputs import WHOLE_RANGE
 from fuseir.analysis.sizes import Sizes, solve
 from fuseir.analysis.validate import assumptions, usable
 from fuseir.diagnostics import FuseirError
-from fuseir.emit.writer import Writer, literal
+from fuseir.emit.writer import Writer
 from fuseir.ir import Example, Fusion, Layout, Scalar, Tensor, dtypes
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import dead_ends, in_order, is_printed, number, pruned, with_dead_ends_returned
 from fuseir.ir.layout import layout_of, memory_order, storage_size, strides_for
+from fuseir.ops.calls import DataType, Defined, literal, ops_call
 from fuseir.ops.target import Target
 
 InputStyle = Literal["random", "empty"]
@@ -32,19 +33,19 @@ def _layout(fusion: Fusion, tensor: Tensor, example: Example, broadcast: Sequenc
 
 def _definition(fusion: Fusion, value: Tensor | Scalar, example: Example, writer: Writer) -> str:
     if isinstance(value, Scalar):
-        return f"fd.define_scalar(None, dtype={writer.dtype(value.dtype)})"
+        return f"fd.define_scalar(None, dtype={writer.text(DataType(value.dtype))})"
     shape = [-1 if (size := constant(writer.expanded(axis.size))) is None else size for axis in value.dims]
     layout = _layout(
         fusion, value, example, [axis.kind == "b" or size == 1 for axis, size in zip(value.dims, shape, strict=True)]
     )
     options = (
-        f"shape={writer.literals(shape)}, contiguity={writer.literals(layout.contiguity)}, "
-        f"dtype={writer.dtype(value.dtype)}"
+        f"shape={writer.text(list(shape))}, contiguity={writer.text(list(layout.contiguity))}, "
+        f"dtype={writer.text(DataType(value.dtype))}"
     )
     if example.device == "cpu":
         options += ", is_cpu=True"
     if layout.stride_order:
-        options += f", stride_order={writer.literals(layout.stride_order)}"
+        options += f", stride_order={writer.text(list(layout.stride_order))}"
     return f"fd.define_tensor({options})"
 
 
@@ -100,15 +101,15 @@ def _body(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
     ):
         writer.define(op)
     for value, into, order in fusion.outputs:
-        name = writer.scalar(value)
+        name = writer.text(Defined(value))
         if into is not None:
             writer.lines.append(f"fd.add_output({name}, {into})")
         elif order is not None:
-            ordered = writer.call("stride_order", name, stride_order=writer.literals(order))
+            ordered = writer.text(ops_call("stride_order", Defined(value), stride_order=list(order)))
             writer.lines.append(
                 f"fd.add_output({ordered})"
                 if target.api == "direct"
-                else f"fd.add_output({name}, stride_order={writer.literals(order)})"
+                else f"fd.add_output({name}, stride_order={writer.text(list(order))})"
             )
         else:
             writer.lines.append(f"fd.add_output({name})")

@@ -1,34 +1,24 @@
-"""Writes the body of a fusion's Python definition. Each op's spec says what to call."""
+"""Writes the body of a fusion's Python definition, from the calls that the op specs describe."""
 
 from __future__ import annotations
 
-import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from fuseir.analysis.sizes import Sizes
 from fuseir.diagnostics import FuseirError
-from fuseir.ir import Const, Expr, Fusion, Op, Scalar, ScalarValue, Tensor, Value, dtypes, integer
-from fuseir.ir.arithmetic import Terms, constant, without_cancelling
-from fuseir.ir.graph import defined, number, producers, with_dead_ends_returned
+from fuseir.ir import Const, Expr, Fusion, Op, Scalar, ScalarValue, Tensor, dtypes, integer
+from fuseir.ir.arithmetic import LinearSum, constant, without_cancelling
+from fuseir.ir.graph import number, producers, tensors, with_dead_ends_returned
 from fuseir.ir.values import fold
 from fuseir.ops import SPECS, refusal, scalar_op
+from fuseir.ops.calls import Call, Composite, DataType, Defined, Item, Scope, Variable, Vector, literal
 from fuseir.ops.spec import Unsupported
 from fuseir.ops.target import Target
 
 _VARIABLE = re.compile(r"[Tbdfic]\d+")
-
-
-def literal(value: Any) -> str:
-    if isinstance(value, complex):
-        return f"complex({literal(value.real)}, {literal(value.imag)})"
-    if isinstance(value, float) and not math.isfinite(value):
-        return f'float("{value}")'
-    if value is not None and not isinstance(value, int | float):
-        raise FuseirError("type-mismatch", f"{str(value)[:40]!r} stands where a number must")
-    return repr(value)
 
 
 class _Scalars(dict[Any, str]):
@@ -43,33 +33,76 @@ class _Scalars(dict[Any, str]):
 
     def __missing__(self, key: Any) -> str:
         tensor, dim = self.sources[key]
-        self[key] = self.writer.temporary(self.writer.call("size", tensor, dim=str(dim)), key)
+        self[key] = self.writer.temporary(f"fd.ops.size({tensor}, dim={dim})", key)
         return self[key]
 
 
-class Writer:
-    def __init__(self, fusion: Fusion, sizes: Sizes, target: Target) -> None:
-        self.target = target
-        self.lines: list[str] = []
-        self.made_by = producers(fusion.ops)
-        self.use_counts = Counter(tensor.name for op in fusion.ops for tensor in op.tensors)
-        self.use_counts.update(output.value.name for output in fusion.outputs)
-        self.expanded, self._sizes = sizes.demands.expand, sizes
-        self._scalars = _Scalars(self)
-        self._sums: dict[Expr, Terms] = {}
-        self._names = {self.expanded(op.out): op.out.name for op in reversed(fusion.ops) if isinstance(op.out, Scalar)}
-        self._counter = 1 + max(
-            (number(value.name) for value in defined(fusion) if isinstance(value, Tensor)), default=-1
-        )
-        self.needed = {output.value.name for output in with_dead_ends_returned(fusion).outputs}
-        """The tensors that some emitted call reads. A cat, for one, makes its own pads."""
-        for op in reversed(fusion.ops):
-            if any(value.name in self.needed for value in op.outputs):
-                needs = SPECS[op.kind].needs
-                self.needed.update(tensor.name for tensor in (needs(op, self) if needs else op.tensors))
+def tensors_read(op: Op, scope: Scope) -> Sequence[Tensor]:
+    """The tensors that an op's frontend call reads."""
+    reads = SPECS[op.kind].reads
+    return reads(op, scope) if reads else op.tensors
 
-    def call(self, name: str, /, *args: str, **keywords: str) -> str:
-        return f"fd.ops.{name}({', '.join([*args, *(f'{key}={value}' for key, value in keywords.items())])})"
+
+def has_call(op: Op, scope: Scope) -> bool:
+    """Whether an op gets a statement. Scalars are written where they are needed, and a cat's pads not at all."""
+    return isinstance(op.out, Tensor) and any(value.name in scope.needed for value in op.outputs)
+
+
+def scope_of(fusion: Fusion, sizes: Sizes, target: Target) -> Scope:
+    use_counts = Counter(tensor.name for op in fusion.ops for tensor in op.tensors)
+    use_counts.update(output.value.name for output in fusion.outputs)
+    needed = {output.value.name for output in with_dead_ends_returned(fusion).outputs}
+    scope = Scope(target, producers(fusion.ops), use_counts, needed, sizes.demands.expand, sizes.value_of)
+    for op in reversed(fusion.ops):
+        if any(value.name in needed for value in op.outputs):
+            needed.update(tensor.name for tensor in tensors_read(op, scope))
+    return scope
+
+
+class Writer:
+    """Collects the statements of one definition in `lines`."""
+
+    def __init__(self, fusion: Fusion, sizes: Sizes, target: Target) -> None:
+        self.scope = scope_of(fusion, sizes, target)
+        self.target, self.expanded = target, self.scope.expanded
+        self.lines: list[str] = []
+        self._scalars = _Scalars(self)
+        self._variables: dict[Variable, str] = {}
+        self._sums: dict[Expr, LinearSum[ScalarValue]] = {}
+        self._names = {self.expanded(op.out): op.out.name for op in reversed(fusion.ops) if isinstance(op.out, Scalar)}
+        self._counter = 1 + max((number(tensor.name) for tensor in tensors(fusion)), default=-1)
+
+    def text(self, argument: Any) -> str:
+        """The Python for a call or for any argument of one. What it needs is written first."""
+        match argument:
+            case Tensor():
+                return argument.name
+            case Scalar() | Const() | Expr():
+                return fold(self.expanded(argument), self._leaf, self._compute, self._scalars)
+            case Call(name, args, keywords):
+                parts = [*map(self.text, args), *(f"{key}={self.text(value)}" for key, value in keywords.items())]
+                return f"fd.ops.{name}({', '.join(parts)})"
+            case list():
+                return f"[{', '.join(map(self.text, argument))}]"
+            case DataType(dtype):
+                return self._dtype(dtype)
+            case Defined(value):
+                text = self.text(value)
+                return text if re.match(r"[A-Za-z]\d|fd\.", text) else f"fd.define_scalar({text})"
+            case Vector(sizes):
+                plain = (without_cancelling(self.expanded(size), self._sums) for size in sizes)
+                return self.text([size if (known := constant(size)) is None else known for size in plain])
+            case Variable():
+                if argument not in self._variables:
+                    self._variables[argument] = self.temporary(self.text(argument.call))
+                return self._variables[argument]
+            case Item(of, position):
+                return f"{self.text(of)}[{position}]"
+            case Composite(variables, results):
+                for variable in variables:
+                    self.text(variable)
+                return ", ".join(map(self.text, results))
+        return literal(argument)
 
     def temporary(self, text: str, name: object = None) -> str:
         """Assign to a variable: `name` if that is one from the dump, and a new one otherwise."""
@@ -79,7 +112,7 @@ class Writer:
         self.lines.append(f"{name} = {text}")
         return name
 
-    def dtype(self, dtype: str) -> str:
+    def _dtype(self, dtype: str) -> str:
         name = dtypes.DTYPES[dtype].frontend if dtype in dtypes.DTYPES else None
         if name is None:
             raise FuseirError(
@@ -87,44 +120,16 @@ class Writer:
             )
         return "DataType.Int" if name == "Index" and self.target.api == "legacy" else f"DataType.{name}"
 
-    def literals(self, values: Iterable[Any]) -> str:
-        return f"[{', '.join(map(literal, values))}]"
-
-    def number(self, value: int) -> str:
-        return self.operand(integer(value))
-
-    def value_of(self, value: ScalarValue) -> int:
-        known = self._sizes.value_of(value)
-        if not isinstance(known, int):
-            raise FuseirError("no-sizes", "cannot work out a size that the script needs")
-        return known
-
-    def operand(self, value: Value) -> str:
-        """For an argument that the direct API takes as a plain number too."""
-        if isinstance(value, Tensor):
-            return value.name
-        return fold(self.expanded(value), self._leaf, self._compute, self._scalars)
-
-    def scalar(self, value: Value) -> str:
-        """For an argument that must be one of the definition's own values."""
-        text = self.operand(value)
-        return text if re.match(r"[A-Za-z]\d|fd\.", text) else f"fd.define_scalar({text})"
-
-    def sizes(self, values: Sequence[ScalarValue]) -> str:
-        plain = (without_cancelling(self.expanded(value), self._sums) for value in values)
-        texts = (self.operand(value) if (known := constant(value)) is None else literal(known) for value in plain)
-        return f"[{', '.join(texts)}]"
-
-    def fixed_sizes(self, values: Sequence[ScalarValue]) -> str:
-        """For releases that take only plain numbers here. The script is then right for its own inputs alone."""
-        return self.literals(map(self.value_of, values))
-
     def _leaf(self, value: Const | Scalar) -> str:
         if isinstance(value, Scalar):
-            return self._scalars[value.name] if value.name in self._scalars else self.number(self.value_of(value))
+            return (
+                self._scalars[value.name]
+                if value.name in self._scalars
+                else self.text(integer(self.scope.number(value)))
+            )
         # Both frontends take a bare True for an integer.
         if value.dtype == "bool" or value.dtype not in (dtypes.of_number(value.value), "index"):
-            return f"fd.define_scalar({literal(value.value)}, dtype={self.dtype(value.dtype)})"
+            return f"fd.define_scalar({literal(value.value)}, dtype={self._dtype(value.dtype)})"
         return literal(value.value) if self.target.api == "direct" else f"fd.define_scalar({literal(value.value)})"
 
     def _compute(self, expr: Expr, operands: list[str]) -> str:
@@ -140,7 +145,7 @@ class Writer:
         emit = SPECS[op.kind].emit
         if isinstance(emit, Unsupported):
             raise refusal(op, "emit", emit)
-        return emit(op, self)
+        return self.text(emit(op, self.scope))
 
     def define_input(self, value: Tensor | Scalar, text: str) -> None:
         name = self.temporary(text, value.name)
@@ -156,16 +161,16 @@ class Writer:
                 self._scalars.sources.setdefault(size.name if isinstance(size, Scalar) else size, (tensor.name, dim))
 
     def define(self, op: Op) -> None:
-        """Write an op that makes tensors. Scalars are written when a call first needs them."""
-        if isinstance(op.out, Scalar) or not any(value.name in self.needed for value in op.outputs):
+        """Write the statement for an op, if it has one."""
+        if not has_call(op, self.scope):
             return
         try:
             text = self._emit(op)
         except FuseirError as failure:
             raise failure.at(op.line) from None
         self.lines.append(
-            f"{', '.join(value.name if value.name in self.needed else '_' for value in op.outputs)} = {text}"
+            f"{', '.join(value.name if value.name in self.scope.needed else '_' for value in op.outputs)} = {text}"
         )
         for value in op.outputs:
-            if isinstance(value, Tensor) and value.name in self.needed:
+            if isinstance(value, Tensor) and value.name in self.scope.needed:
                 self._offer_sizes(value)

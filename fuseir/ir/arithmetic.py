@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, MutableMapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from fuseir.ir import dtypes
 from fuseir.ir.values import ONE, ZERO, Const, Expr, ScalarValue, fold, integer
@@ -125,25 +125,33 @@ def product(sizes: Sequence[ScalarValue]) -> ScalarValue:
     return result
 
 
-Terms = dict[ScalarValue, int]
-"""A sum, as the factor of each term. ONE stands for its constant part."""
+Term = TypeVar("Term")
+LinearSum = dict[Term, int]
+"""A sum of sizes, as the factor of each term. The term for 1 stands for its constant part."""
+
 _SIGNS = {"add": (1, 1), "sub": (1, -1), "neg": (-1,)}
 _MOST_TERMS = 8
 
 
-def _terms(expr: Expr, parts: list[Terms]) -> Terms:
-    total: Terms = {}
-    for sign, part in zip(_SIGNS.get(expr.kind, ()), parts, strict=False):
-        for term, factor in part.items():
+def linear_sum(kind: str, dtype: str, operands: Sequence[LinearSum[Term]]) -> LinearSum[Term] | None:
+    """What an op makes of sums, less the terms that cancel. None unless it adds, subtracts or negates sizes."""
+    if dtype not in ("int64", "index") or kind not in _SIGNS or len(_SIGNS[kind]) != len(operands):
+        return None
+    total: LinearSum[Term] = {}
+    for sign, operand in zip(_SIGNS[kind], operands, strict=True):
+        for term, factor in operand.items():
             total[term] = total.get(term, 0) + sign * factor
-    total = {term: factor for term, factor in total.items() if factor}
-    is_sum = len(_SIGNS.get(expr.kind, ())) == len(parts) and expr.dtype in ("int64", "index")
-    return total if is_sum and len(total) <= _MOST_TERMS else {expr: 1}
+    return {term: factor for term, factor in total.items() if factor}
 
 
-def without_cancelling(size: ScalarValue, memo: dict[Expr, Terms]) -> ScalarValue:
-    """`b` for the `(a + b) + -a` that a cat makes its pad widths of. Any other size is left as it is."""
-    terms = fold(size, lambda leaf: {ONE: leaf.value} if isinstance(leaf, Const) else {leaf: 1}, _terms, memo)
+def _short_sum(expr: Expr, operands: list[LinearSum[ScalarValue]]) -> LinearSum[ScalarValue]:
+    total = linear_sum(expr.kind, expr.dtype, operands)
+    return total if total is not None and len(total) <= _MOST_TERMS else {expr: 1}
+
+
+def without_cancelling(size: ScalarValue, memo: dict[Expr, LinearSum[ScalarValue]]) -> ScalarValue:
+    """Simplify a sum whose terms cancel, such as the `(a + b) + -a` that a cat makes its pad widths of."""
+    terms = fold(size, lambda leaf: {ONE: leaf.value} if isinstance(leaf, Const) else {leaf: 1}, _short_sum, memo)
     if not isinstance(size, Expr) or any(factor != 1 for term, factor in terms.items() if term != ONE):
         return size
     total: ScalarValue = ZERO

@@ -21,12 +21,24 @@ from fuseir.ops import (
     unary,
 )
 from fuseir.ops.spec import Mismatch, OpSpec, Rules, Unsupported
+from fuseir.ops.traits import Trait
 
 _FAMILIES = (unary, binary, copies, shapes, resize, reductions, indexing, factories, products, attention, kernel)
 
 SPECS: dict[str, OpSpec] = {spec.kind: spec for family in _FAMILIES for spec in family.SPECS}
 OPAQUE = "opaque"
 """An op that has no spec. Its args are `operands`, and a `template` with `@` for each and `#` for each output."""
+
+
+def has_trait(op: Op, trait: Trait) -> bool:
+    """Whether an op's spec lists the trait. An opaque op has none."""
+    return op.kind in SPECS and trait in SPECS[op.kind].traits
+
+
+def essential_args(op: Op) -> dict[str, Any]:
+    """An op's arguments, less those that only restate the others."""
+    restated = SPECS[op.kind].restated if op.kind in SPECS else ()
+    return {name: arg for name, arg in op.args.items() if name not in restated}
 
 
 def spec_of(op: Op) -> OpSpec:
@@ -52,7 +64,7 @@ def infer_axes(spec: OpSpec, args: Args, rules: Rules) -> list[Sequence[Axis]]:
 
 def scalar_op(expr: Expr, output: Scalar, line: int | None = None) -> Op:
     """The statement that computes the last step of an inline expression."""
-    if expr.kind not in SPECS or not SPECS[expr.kind].pointwise:
+    if expr.kind not in SPECS or Trait.POINTWISE not in SPECS[expr.kind].traits:
         raise FuseirError("unknown-op", f"fuseir cannot compute `{expr.spelling or expr.kind}` in a size", line)
     args: dict[str, Any] = dict(zip("x" if len(expr.args) == 1 else "abc", expr.args, strict=False))
     if SPECS[expr.kind].family == "cast":

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Args, Axis, Op, Tensor, integer
 from fuseir.ir.graph import number
+from fuseir.ops.calls import Call, Defined, Scope, ops_call
 from fuseir.ops.spec import Form, Nearby, OpSpec, Result, Rules, like, sized, torch
-
-if TYPE_CHECKING:
-    from fuseir.emit.writer import Writer
+from fuseir.ops.traits import Trait
 
 
 def _output_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -52,8 +51,8 @@ def _q_dtype(args: Args) -> str:
 _FORWARD = (
     Result(_output_axes, _q_dtype),
     Result(lambda args, rules: [like(axis) for axis in args["q"].dims[:-1]], lambda args: "float32"),
-    Result(lambda args, rules: [sized(integer(2))], lambda args: "uint64"),
-    Result(lambda args, rules: [], lambda args: "uint64"),
+    Result(lambda args, rules: [sized(integer(2))], lambda args: "uint64", is_generator_state=True),
+    Result(lambda args, rules: [], lambda args: "uint64", is_generator_state=True),
 )
 
 
@@ -112,17 +111,15 @@ def _backward(args: Args, op: Op) -> Any:
     )
 
 
-def _emit_forward(op: Op, writer: Writer) -> str:
-    options = {name: writer.scalar(value) for name, value in op.args.items() if name not in ("q", "k", "v")}
-    return writer.call("sdpfa_fwd", *(op.args[name].name for name in "qkv"), **options)
+def _emit_forward(op: Op, scope: Scope) -> Call:
+    options = {name: Defined(value) for name, value in op.args.items() if name not in ("q", "k", "v")}
+    return ops_call("sdpfa_fwd", *(op.args[name] for name in "qkv"), **options)
 
 
-def _emit_backward(op: Op, writer: Writer) -> str:
+def _emit_backward(op: Op, scope: Scope) -> Call:
     if "cum_seq_q" in op.args:
         raise FuseirError("unsupported-op", "no Python frontend call takes attention's sequence lengths", op.line)
-    return writer.call(
-        "sdpfa_bwd", *(writer.scalar(op.args[name]) if name in op.args else "None" for name in BACKWARD_ARGS)
-    )
+    return ops_call("sdpfa_bwd", *(Defined(op.args[name]) if name in op.args else None for name in BACKWARD_ARGS))
 
 
 BACKWARD_ARGS = ("grad", "q", "k", "v", "out", "logsumexp", "dropout_p", "is_causal", "seed", "offset", "scale")
@@ -137,6 +134,7 @@ _BACKWARD_FORM = (
     f"{_NEXT}dropout_p = $dropout_p{_NEXT}is_causal = $is_causal{_NEXT}philox_seed = $seed"
     f"{_NEXT}philox_offset = $offset<<{_NEXT}scale = $scale>>,\n  )"
 )
+_TRAITS = (Trait.OWN_KERNEL, Trait.RUN_BY_TORCH, Trait.FIXED_RANK)
 _SAMPLE = "fd.ops.sdpfa_fwd(heads, heads, heads)"
 
 SPECS = (
@@ -149,6 +147,7 @@ SPECS = (
         (f"{_SAMPLE}[:2]", "fd.ops.sdpfa_fwd(heads, heads, heads, is_causal=fd.define_scalar(True), scale=quarter)[0]"),
         _FORWARD,
         recover=_recover_outputs,
+        traits=_TRAITS,
     ),
     OpSpec(
         "sdpa_bwd",
@@ -158,5 +157,6 @@ SPECS = (
         _emit_backward,
         (f"fd.ops.sdpfa_bwd(heads, heads, heads, heads, *(r := {_SAMPLE})[:2], None, None, r[2], r[3], None)",),
         tuple(Result(_gradient_axes(name), _q_dtype) for name in "qkv"),
+        traits=_TRAITS,
     ),
 )

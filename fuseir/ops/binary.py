@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fuseir.diagnostics import FuseirError
-from fuseir.ir import Args, Op
+from fuseir.ir import ONE, Args, Op
 from fuseir.ir.dtypes import INTEGER, category
+from fuseir.ops.calls import Call, Emit, Scope, Variable, ops_call
 from fuseir.ops.pointwise import Promotion, boolean, emit_call, named, pointwise, shared_dtype
-from fuseir.ops.spec import Form, OpSpec, Unsupported, call, torch
-
-if TYPE_CHECKING:
-    from fuseir.emit.writer import Writer
+from fuseir.ops.spec import Form, OpSpec, Unsupported, call_form, torch
+from fuseir.ops.traits import Trait
 
 
 def _operands_dtype(args: Args) -> str:
@@ -26,14 +25,15 @@ def _binary(
     promotion: Promotion = "default",
     dtype: Callable[[Args], str] = _operands_dtype,
     on: tuple[str, ...] = ("x, y", "half, row", "count, two"),
-    emit: Callable[[Op, Writer], str] = emit_call,
+    emit: Emit = emit_call,
+    traits: tuple[Trait, ...] = (),
 ) -> OpSpec:
     if names and not names[0][0].isalpha():
         form = Form(names, "$0\n   = $a\n   % $b;")
     else:
-        form = call(*names or (kind,), args="$a\n  , $b", end=";")
+        form = call_form(*names or (kind,), args="$a\n  , $b", end=";")
     samples = tuple(f"fd.ops.{kind}({operands})" for operands in on)
-    return pointwise(kind, "binary", form, compute or named(kind), promotion, samples, dtype, emit)
+    return pointwise(kind, "binary", form, compute or named(kind), promotion, samples, dtype, emit, traits)
 
 
 def _is_whole(x: Any) -> bool:
@@ -53,20 +53,20 @@ def _sub(a: Any, b: Any) -> Any:
     return a ^ b if a.dtype == torch.bool else _add(a, -b) if a.is_complex() else a - b
 
 
-def _emit_ceil_div(op: Op, writer: Writer) -> str:
-    a, b = map(writer.operand, op.operands)
+def _emit_ceil_div(op: Op, scope: Scope) -> Call:
+    a, b = op.operands
     if category(op.out.dtype) != INTEGER:
-        return writer.call("ceil", writer.call("div", a, b))
-    return writer.call("div", writer.call("sub", writer.call("add", a, b), writer.number(1)), b)
+        return ops_call("ceil", ops_call("div", a, b))
+    return ops_call("div", ops_call("sub", ops_call("add", a, b), ONE), b)
 
 
-def _emit_extremum(comparison: str) -> Callable[[Op, Writer], str]:
-    def emit(op: Op, writer: Writer) -> str:
-        if writer.target.has("minimum"):
-            return emit_call(op, writer)
-        a, b = map(writer.operand, op.operands)
-        keep_a = writer.call("logical_or", writer.call(comparison, a, b), writer.call("ne", a, a))
-        return writer.call("where", keep_a, a, b)
+def _emit_extremum(comparison: str) -> Emit:
+    def emit(op: Op, scope: Scope) -> Call:
+        if scope.target.has("minimum"):
+            return emit_call(op, scope)
+        a, b = op.operands
+        keep_a = ops_call("logical_or", ops_call(comparison, a, b), ops_call("ne", a, a))
+        return ops_call("where", keep_a, a, b)
 
     return emit
 
@@ -75,23 +75,23 @@ def _complex_dtype(args: Args) -> str:
     return "complex128" if _operands_dtype(args) == "float64" else "complex64"
 
 
-def _emit_complex(op: Op, writer: Writer) -> str:
-    if writer.target.api == "legacy":
+def _emit_complex(op: Op, scope: Scope) -> Call:
+    if scope.target.api == "legacy":
         raise FuseirError(
             "unsupported-op", "the legacy API has no call that makes a complex number of its parts", op.line
         )
-    return emit_call(op, writer)
+    return emit_call(op, scope)
 
 
-def _emit_ternary(op: Op, writer: Writer) -> str:
+def _emit_ternary(op: Op, scope: Scope) -> Call:
     """The legacy API rejects every call of `clamp` and `threshold` on a tensor, through a check that is inverted."""
-    if writer.target.api == "direct" or op.kind not in ("clamp", "threshold"):
-        return emit_call(op, writer)
-    x, b, c = map(writer.operand, op.operands)
+    if scope.target.api == "direct" or op.kind not in ("clamp", "threshold"):
+        return emit_call(op, scope)
+    x, b, c = op.operands
     if op.kind == "threshold":
-        return writer.call("where", writer.call("le", x, b), c, x)
-    raised = writer.temporary(writer.call("where", writer.call("lt", x, b), b, x))
-    return writer.call("where", writer.call("gt", raised, c), c, raised)
+        return ops_call("where", ops_call("le", x, b), c, x)
+    raised = Variable(ops_call("where", ops_call("lt", x, b), b, x))
+    return ops_call("where", ops_call("gt", raised, c), c, raised)
 
 
 def _ternary(
@@ -101,7 +101,7 @@ def _ternary(
     dtype: Callable[[Args], str],
     *on: str,
 ) -> OpSpec:
-    form = call(kind, args="$a\n  , $b\n  , $c", end=";")
+    form = call_form(kind, args="$a\n  , $b\n  , $c", end=";")
     emit = compute if isinstance(compute, Unsupported) else _emit_ternary
     samples = tuple(f"fd.ops.{kind}({operands})" for operands in on)
     return pointwise(kind, "ternary", form, compute, promotion, samples, dtype, emit)
@@ -121,6 +121,7 @@ def _where(condition: Any, a: Any, b: Any) -> Any:
     return torch.where(condition, a, b)
 
 
+_SIGNED = (Trait.READS_SIGN,)
 _WHOLE = ("count, count", "count, two")
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
@@ -133,14 +134,22 @@ SPECS = (
     _binary("fmod", "fmod", "fmodf"),
     _binary("remainder"),
     _binary("pow"),
-    _binary("atan2", "atan2", "atan2f", promotion="float"),
-    _binary("nextafter", on=("x, y",)),
+    _binary("atan2", "atan2", "atan2f", promotion="float", traits=_SIGNED),
+    _binary("nextafter", on=("x, y",), traits=_SIGNED),
     _binary("gcd", on=_WHOLE[:1]),
     _binary("ceil_div", "ceilDiv", compute=lambda a, b: -(-a // b), on=(), emit=_emit_ceil_div),
     # Since 2025-09-30 `fmax` ignores NaN, but nvFuser only puts it where that changes no output.
     _binary("maximum", "max", "fmax", emit=_emit_extremum("gt")),
     _binary("minimum", "min", "fmin", emit=_emit_extremum("lt")),
-    _binary("complex", "std::complex", promotion="none", dtype=_complex_dtype, on=("x, y",), emit=_emit_complex),
+    _binary(
+        "complex",
+        "std::complex",
+        promotion="none",
+        dtype=_complex_dtype,
+        on=("x, y",),
+        emit=_emit_complex,
+        traits=_SIGNED,
+    ),
     *(_binary(kind, sign, dtype=boolean, on=("x, y", "count, two")) for kind, sign in _COMPARISONS.items()),
     _binary("logical_and", "&&", promotion="bool", dtype=boolean, on=("mask, x",)),
     _binary("logical_or", "||", promotion="bool", dtype=boolean, on=("mask, x",)),

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from fuseir.ir import Axis, Const, Expr, Op, Scalar, Tensor
-from fuseir.ops import OPAQUE, SPECS
+from fuseir.ops import OPAQUE, has_trait
 from fuseir.ops.printer import Printer
+from fuseir.ops.traits import Trait
 from fuseir.words import clipped, listing
 
 _LARGEST_EXPRESSION = 40
@@ -43,12 +44,12 @@ def op_name(op: Op) -> str:
 
 def brief_op(op: Op) -> str:
     """Such as `T3 = pad(T1, widths=[0, 2], fill=0.0?)`, where `?` marks a guess."""
-    pointwise = op.kind in SPECS and SPECS[op.kind].pointwise
+    pointwise = has_trait(op, Trait.POINTWISE)
     parts = []
     for name, arg in op.args.items():
         if name == "operands":
             parts.append(listing(list(map(brief, arg))))
         elif name not in ("template", "listed") and not (name in _USUAL and arg == _USUAL[name]):
             bare = isinstance(arg, Tensor) or (pointwise and isinstance(arg, Scalar | Const | Expr))
-            parts.append(f"{'' if bare else name + '='}{brief(arg)}{'?' * (name in op.assumed)}")
+            parts.append(f"{'' if bare else name + '='}{brief(arg)}{'?' if name in op.assumed else ''}")
     return f"{', '.join(value.name for value in op.outputs)} = {op_name(op)}({', '.join(parts)})"

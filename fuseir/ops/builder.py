@@ -12,6 +12,7 @@ from fuseir.ir.graph import defined, extent_names, number
 from fuseir.ir.values import Axis, Expr, Scalar, ScalarValue, Tensor, integer
 from fuseir.ops import SPECS, infer_axes, scalar_op
 from fuseir.ops.spec import Rules
+from fuseir.ops.traits import Trait
 
 _LARGEST_INLINE = 24
 _PREFIXES = {"bool": "b", "float64": "d", "complex64": "c", "complex128": "c"}
@@ -82,7 +83,7 @@ class Builder:
             raise FuseirError("too-large", f"a fusion may have at most {limits.OPS:,} ops", self.line)
         spec = SPECS[kind]
         outputs: tuple[Tensor | Scalar, ...]
-        if spec.pointwise and not any(isinstance(value, Tensor) for value in args.values()):
+        if Trait.POINTWISE in spec.traits and not any(isinstance(value, Tensor) for value in args.values()):
             outputs = (self.new_scalar(spec.results[0].dtype(args)),)
         else:
             inferred = zip(spec.results, infer_axes(spec, args, self._rules), strict=True)

@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fuseir.ir import Args, Axis, Op, Tensor, dtypes
 from fuseir.ir.layout import stride_order_of
-from fuseir.ops.pointwise import as_tensor
+from fuseir.ops.calls import Call, DataType, Scope, ops_call
+from fuseir.ops.pointwise import ARITHMETIC, as_tensor
 from fuseir.ops.spec import (
+    Form,
     Nearby,
     OpSpec,
     Result,
     Rules,
     Unsupported,
     axes_of_x,
-    call,
+    call_form,
     given_dtype,
     torch,
     torch_dtype,
     with_implied,
 )
-
-if TYPE_CHECKING:
-    from fuseir.emit.writer import Writer
+from fuseir.ops.traits import Trait
 
 _WORDS = {
     **{dtype: dtype for dtype in dtypes.DTYPES if dtypes.category(dtype) in (dtypes.BOOL, dtypes.INTEGER)},
@@ -84,8 +84,8 @@ def _cast(args: Args, op: Op) -> Any:
     return x.to(torch_dtype(args["dtype"]))
 
 
-def _emit_cast(op: Op, writer: Writer) -> str:
-    return writer.call("cast", writer.operand(op.args["x"]), dtype=writer.dtype(op.args["dtype"]))
+def _emit_cast(op: Op, scope: Scope) -> Call:
+    return ops_call("cast", op.args["x"], dtype=DataType(op.args["dtype"]))
 
 
 def _recover_stride_order(op: Op, nearby: Nearby) -> Op:
@@ -100,11 +100,11 @@ def _recover_stride_order(op: Op, nearby: Nearby) -> Op:
     return with_implied(op, stride_order=order) if order else op
 
 
-def _emit_set(op: Op, writer: Writer) -> str:
-    x = writer.operand(op.args["x"])
+def _emit_set(op: Op, scope: Scope) -> Call:
+    x = op.args["x"]
     if "stride_order" in op.args:
-        return writer.call("stride_order", x, stride_order=writer.literals(op.args["stride_order"]))
-    return writer.call(op.kind, x)
+        return ops_call("stride_order", x, stride_order=list(op.args["stride_order"]))
+    return ops_call(op.kind, x)
 
 
 def _copy_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -124,7 +124,7 @@ SPECS = (
     OpSpec(
         "cast",
         "cast",
-        (call(args="$x", end=";"),),
+        (call_form(args="$x", end=";"),),
         _cast,
         _emit_cast,
         tuple(
@@ -134,38 +134,39 @@ SPECS = (
         (Result(dtype=given_dtype),),
         recover=_recover_cast,
         spell=_spell_cast,
-        pointwise=True,
+        traits=(*ARITHMETIC, Trait.RECOMPUTED),
     ),
     OpSpec(
         "bit_cast",
         "cast",
-        (call("bit_cast", args="$x", end=";"),),
+        (call_form("bit_cast", args="$x", end=";"),),
         lambda args, op: args["x"].view(torch_dtype(args["dtype"])),
         Unsupported("no Python frontend call makes it"),
         (),
         (Result(dtype=given_dtype),),
         recover=_recover_cast,
-        pointwise=True,
+        traits=(*ARITHMETIC, Trait.RECOMPUTED, Trait.READS_BITS),
     ),
     OpSpec(
         "set",
         "set",
-        (call(*_COPY_NAMES, args=_COPY_ARGS), call("", args="$x")._replace(template="$0 = $x;")),
+        (call_form(*_COPY_NAMES, args=_COPY_ARGS), Form(("",), "$0 = $x;")),
         _copy,
         _emit_set,
         ("fd.ops.set(x)", "fd.ops.stride_order(x, [0, 1])"),
         (Result(_copy_axes),),
         attributes=("cache",),
         recover=_recover_stride_order,
-        pointwise=True,
+        traits=(Trait.POINTWISE, Trait.PLAIN_AXES, Trait.VIEW),
     ),
     OpSpec(
         "segment_set",
         "set",
-        (call("SegmenterSet", args=_COPY_ARGS),),
+        (call_form("SegmenterSet", args=_COPY_ARGS),),
         _copy,
         _emit_set,
         ("fd.ops.neg(fd.ops.segment_set(fd.ops.exp(x)))",),
         attributes=("cache",),
+        traits=(Trait.PLAIN_AXES, Trait.VIEW, Trait.KEEPS_ORDER, Trait.ALWAYS_FUSED, Trait.ENDS_SEGMENT),
     ),
 )

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Args, Axis, Op, Tensor, dtypes
 from fuseir.ir.arithmetic import product
+from fuseir.ops.calls import Call, DataType, Defined, Scope, Vector, ops_call
 from fuseir.ops.pointwise import as_tensor
-from fuseir.ops.spec import Form, Mismatch, Nearby, OpSpec, Result, Rules, axes_of_x, call, like, torch
-
-if TYPE_CHECKING:
-    from fuseir.emit.writer import Writer
+from fuseir.ops.spec import Form, Mismatch, Nearby, OpSpec, Result, Rules, axes_of_x, call_form, like, torch
+from fuseir.ops.traits import Trait
 
 
 def _indexed_dim(args: Args, rules: Rules) -> int:
@@ -49,22 +48,22 @@ def _index_select_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     return axes
 
 
-def _index_select_needs(op: Op, writer: Writer) -> Sequence[Tensor]:
+def _index_select_reads(op: Op, scope: Scope) -> Sequence[Tensor]:
     """The frontend broadcasts the index by itself, and older releases take only a vector."""
     index = op.args["index"]
-    made = writer.made_by.get(index.name)
+    made = scope.made_by.get(index.name)
     if made is not None and made.kind == "broadcast" and made.args["x"].rank == 1:
         index = made.args["x"]
     return [op.args["x"], index]
 
 
-def _emit_indexed(op: Op, writer: Writer) -> str:
-    x, index = _index_select_needs(op, writer) if op.kind == "index_select" else (op.args["x"], op.args["index"])
-    dim = str(op.args["dim"])
+def _emit_indexed(op: Op, scope: Scope) -> Call:
+    x, index = _index_select_reads(op, scope) if op.kind == "index_select" else (op.args["x"], op.args["index"])
+    dim = op.args["dim"]
     if op.kind == "select" and isinstance(index, Tensor):
         # Only index_select takes a tensor of rank 0, and it keeps the axis.
-        return writer.call("squeeze", writer.call("index_select", x.name, index.name, dim=dim), dims=f"[{dim}]")
-    return writer.call(op.kind, x.name, writer.scalar(index), dim=dim)
+        return ops_call("squeeze", ops_call("index_select", x, index, dim=dim), dims=[dim])
+    return ops_call(op.kind, x, Defined(index), dim=dim)
 
 
 def _gather_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -125,14 +124,14 @@ def _scatter(args: Args, op: Op) -> Any:
     return x.scatter_reduce(args["dim"], index, source, how)
 
 
-def _emit_scatter(op: Op, writer: Writer) -> str:
+def _emit_scatter(op: Op, scope: Scope) -> Call:
     args = op.args
     if "accumulate" in args:
         raise FuseirError("unsupported-op", "no Python frontend call makes a scatter that accumulates", op.line)
-    source = writer.scalar(args["src"])
-    if writer.target.api == "legacy" and not isinstance(args["src"], Tensor):
-        source = writer.call("full", writer.sizes(args["index"].shape), source, writer.dtype(op.out.dtype))
-    return writer.call("scatter", args["x"].name, args["index"].name, source, dim=str(args["dim"]))
+    source: Defined | Call = Defined(args["src"])
+    if scope.target.api == "legacy" and not isinstance(args["src"], Tensor):
+        source = ops_call("full", Vector(args["index"].shape), source, DataType(op.out.dtype))
+    return ops_call("scatter", args["x"], args["index"], source, dim=args["dim"])
 
 
 def _index_put_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -143,10 +142,10 @@ def _index_put_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     return axes_of_x(args, rules)
 
 
-def _emit_index_put(op: Op, writer: Writer) -> str:
-    if writer.target.api == "direct":
+def _emit_index_put(op: Op, scope: Scope) -> Call:
+    if scope.target.api == "direct":
         raise FuseirError("unsupported-op", "only the legacy API has index_put_accumulate; use --api legacy", op.line)
-    return writer.call("index_put_accumulate", *(tensor.name for tensor in op.tensors))
+    return ops_call("index_put_accumulate", *op.tensors)
 
 
 def _embedding_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -162,9 +161,9 @@ def _embedding(args: Args, op: Op) -> Any:
     return torch.nn.functional.embedding(args["index"], args["x"], **norms)
 
 
-def _emit_embedding(op: Op, writer: Writer) -> str:
-    options = {name: writer.scalar(op.args[name]) for name in EMBEDDING_OPTIONS if name in op.args}
-    return writer.call("embedding_fwd", op.args["index"].name, op.args["x"].name, **options)
+def _emit_embedding(op: Op, scope: Scope) -> Call:
+    options = {name: Defined(op.args[name]) for name in EMBEDDING_OPTIONS if name in op.args}
+    return ops_call("embedding_fwd", op.args["index"], op.args["x"], **options)
 
 
 EMBEDDING_OPTIONS = ("padding_idx", "max_norm", "norm_type", "scale_grad_by_freq", "sparse")
@@ -175,63 +174,70 @@ SPECS = (
     OpSpec(
         "select",
         "index",
-        (call("select", args=" $x, axis = $axis, index = $index "),),
+        (call_form("select", args=" $x, axis = $axis, index = $index "),),
         lambda args, op: args["x"].select(args["dim"], int(args["index"])),
         _emit_indexed,
         ("fd.ops.select(x, two, 1)",),
         (Result(_select_axes),),
         recover=_recover_select,
+        traits=(Trait.PLAIN_AXES,),
+        restated=("axis",),
     ),
     OpSpec(
         "index_select",
         "index",
-        (call("indexSelect", "index_select", args=" $x, dim = $dim, $index "),),
+        (call_form("indexSelect", "index_select", args=" $x, dim = $dim, $index "),),
         lambda args, op: args["x"].index_select(args["dim"], args["index"].reshape(-1)),
         _emit_indexed,
         ("fd.ops.index_select(x, picks, 1)", "fd.ops.index_select(row, picks, 0)"),
         (Result(_index_select_axes),),
         attributes=("dim",),
-        needs=_index_select_needs,
+        reads=_index_select_reads,
+        traits=(Trait.PLAIN_AXES,),
     ),
     OpSpec(
         "gather",
         "index",
-        (call("torchGather", "torch_gather", args=" $x, dim = $dim, $index "),),
+        (call_form("torchGather", "torch_gather", args=" $x, dim = $dim, $index "),),
         _gather,
         _emit_indexed,
         ("fd.ops.gather(x, count, 1)",),
         (Result(_gather_axes),),
+        traits=(Trait.RUN_BY_TORCH,),
         attributes=("dim",),
     ),
     OpSpec(
         "take_along_axis",
         "index",
-        (call("takeAlongAxis", "take_along_axis", args=" $x, $index, dim = $dim "),),
+        (call_form("takeAlongAxis", "take_along_axis", args=" $x, $index, dim = $dim "),),
         _gather,
         _emit_indexed,
         ("fd.ops.take_along_axis(x, count, 0)",),
         (Result(_take_along_axes),),
+        traits=(Trait.RUN_BY_TORCH,),
         attributes=("dim",),
     ),
     OpSpec(
         "scatter",
         "index",
-        (call("scatter", args="in = " + _SCATTER), call("scatter/self", args="self = " + _SCATTER)),
+        (call_form("scatter", args="in = " + _SCATTER), call_form("scatter/self", args="self = " + _SCATTER)),
         _scatter,
         _emit_scatter,
         ("fd.ops.scatter(x, order, y, 0)",),
         (Result(_scatter_axes),),
+        traits=(Trait.RUN_BY_TORCH,),
         attributes=("dim", "accumulate"),
         recover=_recover_scatter,
     ),
     OpSpec(
         "index_put_accumulate",
         "index",
-        (call("indexPutAccumulate", args=" $x, $index, $src "),),
+        (call_form("indexPutAccumulate", args=" $x, $index, $src "),),
         lambda args, op: args["x"].index_put((args["index"].reshape(-1),), args["src"], accumulate=True),
         _emit_index_put,
         (),
         (Result(_index_put_axes),),
+        traits=(Trait.RUN_BY_TORCH,),
     ),
     OpSpec(
         "embedding",
@@ -241,6 +247,7 @@ SPECS = (
         _emit_embedding,
         ("fd.ops.embedding_fwd(picks, x)", "fd.ops.embedding_fwd(count, x, None, quarter)"),
         (Result(_embedding_axes),),
+        traits=(Trait.RUN_BY_TORCH,),
         changes=lambda op: op.args["x"] if "max_norm" in op.args else None,
     ),
 )

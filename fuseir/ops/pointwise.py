@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from fuseir.ir import Args, Axis, Op, Tensor, Value, dtypes
+from fuseir.ops.calls import Call, DataType, Emit, Scope, ops_call
 from fuseir.ops.promotion import common_dtype
 from fuseir.ops.spec import Form, OpSpec, Result, Rules, Unsupported, like, torch, torch_dtype
-
-if TYPE_CHECKING:
-    from fuseir.emit.writer import Writer
+from fuseir.ops.traits import Trait
 
 Promotion = Literal["none", "default", "float", "bool", "select"]
+ARITHMETIC = (Trait.POINTWISE, Trait.ARITHMETIC, Trait.PLAIN_AXES)
+
 PROMOTION: dict[str, Promotion] = {}
 """What the frontend call of each kind does to its operands first."""
 
@@ -69,18 +70,14 @@ def _reference(compute: Callable[..., Any], promotion: Promotion) -> Callable[[A
     return reference
 
 
-def emit_call(op: Op, writer: Writer) -> str:
-    """The frontend promotes again, so cast back where that would change the result's dtype."""
-    operands = op.operands
-    text = writer.call(op.kind, *map(writer.operand, operands))
-    if op.out.dtype != "bool" and operand_dtype(op.kind, operands) not in (None, op.out.dtype):
-        return writer.call("cast", text, dtype=writer.dtype(op.out.dtype)) if _matters(op) else text
-    return text
-
-
-def _matters(op: Op) -> bool:
+def emit_call(op: Op, scope: Scope) -> Call:
+    """The call of the op's own name. The frontend promotes again, so a cast follows where that changes the dtype."""
+    made, dtype = ops_call(op.kind, *op.operands), op.out.dtype
     # A dump does not tell the integer scalar types apart.
-    return isinstance(op.out, Tensor) or dtypes.category(op.out.dtype) != dtypes.INTEGER
+    dtype_shows = isinstance(op.out, Tensor) or dtypes.category(dtype) != dtypes.INTEGER
+    if dtype != "bool" and operand_dtype(op.kind, op.operands) not in (None, dtype) and dtype_shows:
+        return ops_call("cast", made, dtype=DataType(dtype))
+    return made
 
 
 def pointwise(
@@ -91,7 +88,8 @@ def pointwise(
     promotion: Promotion,
     samples: tuple[str, ...],
     dtype: Callable[[Args], str],
-    emit: Callable[[Op, Writer], str] | Unsupported = emit_call,
+    emit: Emit | Unsupported = emit_call,
+    traits: tuple[Trait, ...] = (),
 ) -> OpSpec:
     PROMOTION[kind] = promotion
 
@@ -101,7 +99,17 @@ def pointwise(
         return name + "f" if op.out.dtype == "float32" and name + "f" in form.names else name
 
     reference = compute if isinstance(compute, Unsupported) else _reference(compute, promotion)
-    return OpSpec(kind, family, (form,), reference, emit, samples, (Result(_axes, dtype),), spell=spell, pointwise=True)
+    return OpSpec(
+        kind,
+        family,
+        (form,),
+        reference,
+        emit,
+        samples,
+        (Result(_axes, dtype),),
+        spell=spell,
+        traits=(*ARITHMETIC, *traits),
+    )
 
 
 def named(function: str) -> Callable[..., Any]:

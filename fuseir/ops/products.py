@@ -4,29 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Args, Axis, Op
+from fuseir.ops.calls import Call, Scope, ops_call
 from fuseir.ops.pointwise import joined_axes
 from fuseir.ops.spec import (
     BROADCAST,
     Form,
+    Mismatch,
     Nearby,
     OpSpec,
+    Resizing,
     Result,
     Rules,
     Unsupported,
-    call,
+    call_form,
     like,
     reduced,
     torch,
     torch_dtype,
     with_implied,
 )
-
-if TYPE_CHECKING:
-    from fuseir.emit.writer import Writer
+from fuseir.ops.traits import Trait
 
 
 def _wide(x: Any) -> Any:
@@ -61,14 +62,20 @@ def _linear_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     return [*map(like, (*b[:-2], *a[:-1], *features)), *_contracted(a[-1], b[-1], rules)]
 
 
+def _require_fitting_bias(op: Op, args: Args, resizing: Resizing) -> Args:
+    if "bias" in args and args["bias"].rank != args["b"].rank - 1:
+        raise Mismatch("the bias does not fit the weight")
+    return args
+
+
 def _linear(args: Args, op: Op) -> Any:
     weight = _wide(args["b"])
     result = _wide(args["a"]) @ (weight.mT if weight.dim() > 1 else weight)
     return (result + _wide(args["bias"]) if "bias" in args else result).to(args["a"].dtype)
 
 
-def _emit_product(op: Op, writer: Writer) -> str:
-    return writer.call(op.kind, *(tensor.name for tensor in op.tensors))
+def _emit_product(op: Op, scope: Scope) -> Call:
+    return ops_call(op.kind, *op.tensors)
 
 
 def _recover_mma(op: Op, nearby: Nearby) -> Op:
@@ -86,10 +93,8 @@ def _mma(args: Args, op: Op) -> Any:
     return torch.einsum(args["a"].float(), every, args["b"].float(), every, kept).to(torch_dtype(op.out.dtype))
 
 
-def _emit_mma(op: Op, writer: Writer) -> str:
-    return writer.call(
-        "sum", writer.call("mul", op.args["a"].name, op.args["b"].name), writer.literals(op.args["dims"])
-    )
+def _emit_mma(op: Op, scope: Scope) -> Call:
+    return ops_call("sum", ops_call("mul", op.args["a"], op.args["b"]), list(op.args["dims"]))
 
 
 def _grouped_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -126,9 +131,9 @@ def _grouped_mm(args: Args, op: Op) -> Any:
     return result
 
 
-def _emit_grouped_mm(op: Op, writer: Writer) -> str:
+def _emit_grouped_mm(op: Op, scope: Scope) -> Call:
     _unscaled(op)
-    return _emit_product(op, writer)
+    return _emit_product(op, scope)
 
 
 def _a_dtype(args: Args) -> str:
@@ -139,6 +144,7 @@ def _block_scaled(kind: str, name: str, template: str) -> OpSpec:
     return OpSpec(kind, "block-scaled", (Form((name,), template),), _BLOCK_SCALED, _BLOCK_SCALED, (), results=())
 
 
+_BY_ITSELF = (Trait.OWN_KERNEL, Trait.RUN_BY_TORCH)
 _BLOCK_SCALED = Unsupported("a dump prints neither its block size nor the layout of its scales")
 _SCALES = "".join(f"<<, {name}=${name}>>" for name in ("scale1", "scale2", "alpha", "bias", "beta"))
 _OUTPUTS = "$0<<, $1>><<, $2>>"
@@ -147,30 +153,34 @@ SPECS = (
     OpSpec(
         "matmul",
         "matmul",
-        (call("matmul", args="$a,\n            $b"),),
+        (call_form("matmul", args="$a,\n            $b"),),
         lambda args, op: (_wide(args["a"]) @ _wide(args["b"])).to(args["a"].dtype),
         _emit_product,
         ("fd.ops.matmul(x, fd.ops.permute(y, [1, 0]))", "fd.ops.matmul(x, row)", "fd.ops.matmul(cube, cube)"),
         (Result(_matmul_axes, _a_dtype),),
+        traits=(*_BY_ITSELF, Trait.PLAIN_AXES),
     ),
     OpSpec(
         "linear",
         "matmul",
-        (call("linear", args="$a,\n            $b<<  ,\n          $bias>>  "),),
+        (call_form("linear", args="$a,\n            $b<<  ,\n          $bias>>  "),),
         _linear,
         _emit_product,
         ("fd.ops.linear(x, y)", "fd.ops.linear(x, y, fd.ops.sum(y, [1]))"),
         (Result(_linear_axes, _a_dtype),),
+        refit=_require_fitting_bias,
+        traits=(*_BY_ITSELF, Trait.PLAIN_AXES),
     ),
     OpSpec(
         "mma",
         "matmul",
-        (call("mma", args="$a,\n         $b"),),
+        (call_form("mma", args="$a,\n         $b"),),
         _mma,
         _emit_mma,
         (),
         (Result(_mma_axes, lambda args: "float32"),),
         recover=_recover_mma,
+        traits=(Trait.PLAIN_AXES,),
     ),
     OpSpec(
         "grouped_mm",
@@ -180,8 +190,9 @@ SPECS = (
         _emit_grouped_mm,
         (),
         (Result(_grouped_axes, _a_dtype),),
+        traits=(*_BY_ITSELF, Trait.PLAIN_AXES),
     ),
-    _block_scaled("scaled_mm", "ScaledMmaOp", f"{_OUTPUTS} = %(mat1=$a, mat2=$b{_SCALES})"),
+    _block_scaled("scaled_mm", "ScaledMmaOp", f"{_OUTPUTS} = %(mat1=$a, mat2=$b{_SCALES})")._replace(traits=_BY_ITSELF),
     _block_scaled("block_quantize", "block_quantize", "($0,\n $1)\n = %($x)"),
     _block_scaled("grouped_block_quantize", "grouped_block_quantize", "($0,\n $1)\n = %($x,\n $starts,\n $ends)"),
     _block_scaled(

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Args, Axis, Const, Op, dtypes
 from fuseir.ir.arithmetic import constant, product
+from fuseir.ops.calls import Call, Composite, DataType, Defined, Item, Scope, Variable, ops_call
 from fuseir.ops.pointwise import as_tensor
 from fuseir.ops.spec import (
     Form,
@@ -18,7 +19,7 @@ from fuseir.ops.spec import (
     Result,
     Rules,
     axes_of_x,
-    call,
+    call_form,
     like,
     reduced,
     sized,
@@ -26,9 +27,7 @@ from fuseir.ops.spec import (
     torch_dtype,
     with_implied,
 )
-
-if TYPE_CHECKING:
-    from fuseir.emit.writer import Writer
+from fuseir.ops.traits import Trait
 
 # Each printed operator, and the one that stands for it. On booleans, `or` is the maximum.
 _OPERATORS = {"add": "add", "mul": "mul", "max": "max", "fmax": "max", "min": "min", "fmin": "min"}
@@ -46,6 +45,10 @@ def _operator(op: Op) -> str:
     return _OPERATORS[op.args["op"]]
 
 
+def _binary_kind(op: Op) -> str:
+    return {"max": "maximum", "min": "minimum"}.get(_operator(op), _operator(op))
+
+
 def _has_plain_start(op: Op) -> bool:
     """The frontends always start from the operator's identity; C++ code need not."""
     start, plain = constant(op.args["init"]), identity(_operator(op), op.out.dtype).value
@@ -55,15 +58,13 @@ def _has_plain_start(op: Op) -> bool:
 def _combine(result: Any, args: Args, op: Op) -> Any:
     if _has_plain_start(op):
         return result
-    function = {"max": "maximum", "min": "minimum"}.get(_operator(op), _operator(op))
-    return getattr(torch, function)(result, as_tensor(args["init"], op.out.dtype))
+    return getattr(torch, _binary_kind(op))(result, as_tensor(args["init"], op.out.dtype))
 
 
-def _emit_combined(text: str, op: Op, writer: Writer) -> str:
+def _emit_combined(made: Call, op: Op) -> Call:
     if _has_plain_start(op):
-        return text
-    function = {"max": "maximum", "min": "minimum"}.get(_operator(op), _operator(op))
-    return writer.call(function, text, writer.operand(op.args["init"]))
+        return made
+    return ops_call(_binary_kind(op), made, op.args["init"])
 
 
 def _recover_dims(op: Op, nearby: Nearby) -> Op:
@@ -90,17 +91,17 @@ def _reduce(args: Args, op: Op) -> Any:
     return _combine(getattr(rows, function)(-1).to(torch_dtype(op.out.dtype)), args, op)
 
 
-def _dims_keyword(op: Op, writer: Writer) -> dict[str, str]:
-    return {"dims" if writer.target.has("dims_keyword") else "axes": writer.literals(op.args["dims"])}
+def _dims_keyword(op: Op, scope: Scope) -> dict[str, Any]:
+    return {"dims" if scope.target.has("dims_keyword") else "axes": list(op.args["dims"])}
 
 
-def _emit_reduction(op: Op, writer: Writer) -> str:
+def _emit_reduction(op: Op, scope: Scope) -> Call:
     name = {"add": "sum", "mul": "prod"}.get(_operator(op), _operator(op))
-    keywords = _dims_keyword(op, writer)
+    keywords = _dims_keyword(op, scope)
     # Left alone, the frontend would sum narrow integers in 64 bits.
     if name in ("sum", "prod") and op.out.dtype != "int64" and (dtypes.category(op.out.dtype) or 0) < dtypes.FLOATING:
-        keywords["dtype"] = writer.dtype(op.out.dtype)
-    return _emit_combined(writer.call(name, op.args["x"].name, **keywords), op, writer)
+        keywords["dtype"] = DataType(op.out.dtype)
+    return _emit_combined(ops_call(name, op.args["x"], **keywords), op)
 
 
 def _welford(args: Args, op: Op) -> Any:
@@ -111,17 +112,15 @@ def _welford(args: Args, op: Op) -> Any:
     return mean.reshape(squares.shape).to(args["x"].dtype), squares.to(args["x"].dtype), count
 
 
-def _emit_welford(op: Op, writer: Writer) -> str:
+def _emit_welford(op: Op, scope: Scope) -> Call | Composite:
     x = op.args["x"]
-    if writer.target.has("welford"):
-        return writer.call("welford", x.name, dims=writer.literals(op.args["dims"]))
-    both = writer.temporary(writer.call("var_mean", x.name, **_dims_keyword(op, writer), correction="0"))
-    count = writer.operand(product([x.shape[dim] for dim in op.args["dims"]]))
-    counts = "None"
-    if op.outputs[2].name in writer.needed:
-        listed = writer.sizes if writer.target.has("full_by_scalars") else writer.fixed_sizes
-        counts = writer.call("full", listed(op.out.shape), count, "DataType.Int")
-    return f"{both}[1], {writer.call('mul', f'{both}[0]', count)}, {counts}"
+    if scope.target.has("welford"):
+        return ops_call("welford", x, dims=list(op.args["dims"]))
+    both = Variable(ops_call("var_mean", x, **_dims_keyword(op, scope), correction=0))
+    count, counts = product([x.shape[dim] for dim in op.args["dims"]]), None
+    if op.outputs[2].name in scope.needed:
+        counts = ops_call("full", scope.sizes(op.out.shape, "full_by_scalars"), count, DataType("int64"))
+    return Composite([both], [Item(both, 1), ops_call("mul", Item(both, 0), count), counts])
 
 
 def _along_dim(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -138,10 +137,10 @@ def _scan(args: Args, op: Op) -> Any:
     return _combine((result[0] if isinstance(result, tuple) else result).to(torch_dtype(op.out.dtype)), args, op)
 
 
-def _emit_scan(op: Op, writer: Writer) -> str:
-    if writer.target.api == "legacy" and _operator(op) != "add":
+def _emit_scan(op: Op, scope: Scope) -> Call:
+    if scope.target.api == "legacy" and _operator(op) != "add":
         raise FuseirError("unsupported-op", f"the legacy API has no {_scan_name(op)}", op.line)
-    return _emit_combined(writer.call(_scan_name(op), op.args["x"].name, dim=str(op.args["dim"])), op, writer)
+    return _emit_combined(ops_call(_scan_name(op), op.args["x"], dim=op.args["dim"]), op)
 
 
 def _topk_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -153,9 +152,9 @@ def _topk_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     return axes
 
 
-def _emit_sorting(op: Op, writer: Writer) -> str:
-    operands = [writer.scalar(value) for value in op.operands]
-    return writer.call(op.kind, *operands, **{name: str(op.args[name]) for name in _FLAGS[op.kind]})
+def _emit_sorting(op: Op, scope: Scope) -> Call:
+    operands = [Defined(value) for value in op.operands]
+    return ops_call(op.kind, *operands, **{name: op.args[name] for name in _FLAGS[op.kind]})
 
 
 _FLAGS = {"argsort": ("dim", "descending", "stable"), "topk": ("dim", "largest", "sorted")}
@@ -165,7 +164,7 @@ SPECS = (
     OpSpec(
         "reduction",
         "reduction",
-        (call("reduction", args=" $x, op = $op, initial value = $init, allreduce = $allreduce "),),
+        (call_form("reduction", args=" $x, op = $op, initial value = $init, allreduce = $allreduce "),),
         _reduce,
         _emit_reduction,
         (
@@ -179,6 +178,7 @@ SPECS = (
         (Result(_reduced_axes),),
         attributes=("op", "allreduce"),
         recover=_recover_dims,
+        traits=(Trait.REDUCES, Trait.READS_ONCE, Trait.PLAIN_AXES),
     ),
     OpSpec(
         "welford",
@@ -190,16 +190,18 @@ SPECS = (
         (Result(_reduced_axes), Result(_reduced_axes), Result(_reduced_axes, lambda args: "index")),
         attributes=("allreduce",),
         recover=_recover_dims,
+        traits=(Trait.REDUCES, Trait.READS_ONCE, Trait.PLAIN_AXES),
     ),
     OpSpec(
         "scan",
         "reduction",
-        (call("scan", args="$x,\n          dim=$dim,\n          op_type=$op,\n          init=$init"),),
+        (call_form("scan", args="$x,\n          dim=$dim,\n          op_type=$op,\n          init=$init"),),
         _scan,
         _emit_scan,
         ("fd.ops.cumsum(x, 1)",),
         (Result(_along_dim),),
         attributes=("dim", "op"),
+        traits=(Trait.RUN_BY_TORCH, Trait.PLAIN_AXES),
     ),
     OpSpec(
         "argsort",
@@ -210,6 +212,7 @@ SPECS = (
         ("fd.ops.argsort(x, 1, True, True)",),
         (Result(_along_dim, lambda args: "int64"),),
         attributes=_FLAGS["argsort"],
+        traits=(Trait.RUN_BY_TORCH, Trait.READS_BITS, Trait.PLAIN_AXES),
     ),
     OpSpec(
         "topk",
@@ -220,5 +223,6 @@ SPECS = (
         ("fd.ops.topk(x, two, 1, True, True)",),
         (Result(_topk_axes), Result(_topk_axes, lambda args: "int64")),
         attributes=_FLAGS["topk"],
+        traits=(Trait.RUN_BY_TORCH, Trait.READS_BITS),
     ),
 )

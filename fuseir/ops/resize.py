@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fuseir.ir import ZERO, Args, Axis, Const, Op, ScalarValue, Tensor, dtypes
 from fuseir.ir.arithmetic import constant, size_op, try_evaluate
 from fuseir.ir.values import names_in
+from fuseir.ops.calls import Call, Composite, DataType, Scope, Variable, ops_call
 from fuseir.ops.pointwise import as_tensor, joined_axes
-from fuseir.ops.spec import Nearby, OpSpec, Result, Rules, call, like, sized, torch, with_guess, with_implied
-
-if TYPE_CHECKING:
-    from fuseir.emit.writer import Writer
+from fuseir.ops.refit import refit_slice
+from fuseir.ops.spec import Nearby, OpSpec, Result, Rules, call_form, like, sized, torch, with_guess, with_implied
+from fuseir.ops.traits import Trait
 
 
 def zero_of(dtype: str) -> Const:
@@ -72,17 +72,17 @@ def _pad(args: Args, op: Op) -> Any:
     return result
 
 
-def _emit_pad(op: Op, writer: Writer) -> str:
+def _emit_pad(op: Op, scope: Scope) -> Call:
     pairs = width_pairs(op.args)[min(padded_dims(op.args), default=0) :]
     widths = [width for pair in reversed(pairs) for width in pair]
-    listed = writer.sizes(widths) if writer.target.has("pad_by_scalars") else writer.fixed_sizes(widths)
+    listed = scope.sizes(widths, "pad_by_scalars")
     fill, x = op.args["fill"], op.args["x"]
     if isinstance(fill, Const):
         fill = Const(dtypes.coerce(fill.value, x.dtype), x.dtype)
         if fill == zero_of(x.dtype):
-            return writer.call("pad", x.name, listed)
+            return ops_call("pad", x, listed)
         fill = Const(fill.value, dtypes.of_number(fill.value))
-    return writer.call("pad", x.name, listed, writer.operand(fill))
+    return ops_call("pad", x, listed, fill)
 
 
 def _slice_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -128,15 +128,14 @@ def _plain_range(axis: Axis, start: ScalarValue, stop: ScalarValue) -> tuple[Sca
     return Const(first, "int64"), axis.size if to_end else Const(last, "int64")
 
 
-def _emit_slice(op: Op, writer: Writer) -> str:
+def _emit_slice(op: Op, scope: Scope) -> Call:
     x = op.args["x"]
     ranges = [
-        (*(_plain_range(axis, writer.expanded(start), writer.expanded(stop)) or (start, stop)), step)
+        (*(_plain_range(axis, scope.expanded(start), scope.expanded(stop)) or (start, stop)), step)
         for axis, (start, stop, step) in zip(x.dims, op.args["ranges"], strict=True)
     ]
-    listed = writer.sizes if writer.target.has("slice_by_scalars") else writer.fixed_sizes
-    starts, stops, steps = (listed([bounds[part] for bounds in ranges]) for part in range(3))
-    return writer.call("slice", x.name, start_indices=starts, end_indices=stops, strides=steps)
+    starts, stops, steps = (scope.sizes([bounds[part] for bounds in ranges], "slice_by_scalars") for part in range(3))
+    return ops_call("slice", x, start_indices=starts, end_indices=stops, strides=steps)
 
 
 def cat_pads(op: Op, made_by: Mapping[str, Op]) -> list[Op] | None:
@@ -170,59 +169,63 @@ def _cat(args: Args, op: Op) -> Any:
     return xs[0]
 
 
-def _cat_needs(op: Op, writer: Writer) -> Sequence[Tensor]:
-    pads = cat_pads(op, writer.made_by)
+def _cat_reads(op: Op, scope: Scope) -> Sequence[Tensor]:
+    pads = cat_pads(op, scope.made_by)
     if pads is None:
         return op.tensors
     # The frontend's cat lays its operands end to end, so it serves only where the pads do that too.
     offset = 0
     for pad in pads:
-        if writer.value_of(width_pairs(pad.args)[op.args["dim"]][0]) != offset:
+        if scope.number(width_pairs(pad.args)[op.args["dim"]][0]) != offset:
             return op.tensors
-        offset += writer.value_of(pad.args["x"].shape[op.args["dim"]])
-    return [pad.args["x"] for pad in pads] if offset == writer.value_of(op.out.shape[op.args["dim"]]) else op.tensors
+        offset += scope.number(pad.args["x"].shape[op.args["dim"]])
+    return [pad.args["x"] for pad in pads] if offset == scope.number(op.out.shape[op.args["dim"]]) else op.tensors
 
 
-def _emit_cat(op: Op, writer: Writer) -> str:
-    operands = _cat_needs(op, writer)
-    if list(operands) != op.tensors:
-        return writer.call("cat", f"[{', '.join(x.name for x in operands)}]", dim=str(op.args["dim"]))
-    text = operands[0].name
+def _emit_cat(op: Op, scope: Scope) -> Call | Composite:
+    operands = list(_cat_reads(op, scope))
+    if operands != op.tensors:
+        return ops_call("cat", operands, dim=op.args["dim"])
+    sums: list[Any] = operands[:1]
     for x in operands[1:]:
-        text = writer.temporary(writer.call("logical_or" if x.dtype == "bool" else "add", text, x.name))
-    return writer.call("cast", text, dtype=writer.dtype(op.out.dtype))
+        sums.append(Variable(ops_call("logical_or" if x.dtype == "bool" else "add", sums[-1], x)))
+    return Composite(sums[1:], [ops_call("cast", sums[-1], dtype=DataType(op.out.dtype))])
 
 
 SPECS = (
     OpSpec(
         "pad",
         "resize",
-        (call("pad", args=" $x, $widths "),),
+        (call_form("pad", args=" $x, $widths "),),
         _pad,
         _emit_pad,
         ("fd.ops.pad(x, [1, 2])", "fd.ops.pad(half, [0, -1, 2, 0], quarter)", "fd.ops.pad(column, [1, 1], scale)"),
         (Result(_pad_axes),),
         recover=_recover_fill,
         assumptions={"fill": _fill_warning},
+        traits=(Trait.RESIZES,),
     ),
     OpSpec(
         "slice",
         "resize",
-        (call("slice", args=" $x, $ranges "),),
+        (call_form("slice", args=" $x, $ranges "),),
         lambda args, op: args["x"][tuple(slice(*bounds) for bounds in args["ranges"])],
         _emit_slice,
         ("fd.ops.slice(x, [1, 0], [3, 4])", "fd.ops.slice(cube, [0, 1, 0], [2, 2, 9])"),
         (Result(_slice_axes),),
+        traits=(Trait.RESIZES, Trait.VIEW),
+        refit=refit_slice,
     ),
     OpSpec(
         "cat",
         "resize",
-        (call("cat", args=" $*xs, $dim "),),
+        (call_form("cat", args=" $*xs, $dim "),),
         _cat,
         _emit_cat,
         ("fd.ops.cat([x, y, column], 1)", "fd.ops.cat([half, half], 0)", "fd.ops.cat([mask, mask], -1)"),
         (Result(_cat_axes, lambda args: str(args["xs"][0].dtype)),),
         attributes=("dim",),
-        needs=_cat_needs,
+        reads=_cat_reads,
+        traits=(Trait.PLAIN_AXES,),
     ),
 )

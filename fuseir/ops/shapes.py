@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fuseir.ir import ONE, Args, Axis, Op, ScalarValue, Tensor, integer
 from fuseir.ir.arithmetic import constant, product, size_op
+from fuseir.ops.calls import Call, Scope, Vector, ops_call
+from fuseir.ops.refit import refit_expand, refit_reshape
 from fuseir.ops.spec import (
     BROADCAST,
     Form,
@@ -16,16 +18,14 @@ from fuseir.ops.spec import (
     Result,
     Rules,
     Unsupported,
-    call,
+    call_form,
     like,
     sized,
     torch,
     with_guess,
     with_implied,
 )
-
-if TYPE_CHECKING:
-    from fuseir.emit.writer import Writer
+from fuseir.ops.traits import Trait
 
 
 def _unlikeness(a: Axis, b: Axis) -> int:
@@ -91,26 +91,40 @@ def _squeeze_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     return [like(axis) for axis, flag in zip(x.dims, flags, strict=True) if not flag]
 
 
-def broadcast_call(x: str, flags: Sequence[bool], writer: Writer) -> str:
-    if writer.target.has("broadcast_knows_its_rank"):
-        return writer.call("broadcast", x, is_broadcast_dim=writer.literals(flags))
+def _kept_dims(flags: Sequence[bool]) -> list[int]:
+    return [dim for dim, flag in enumerate(flags) if not flag]
+
+
+def _broadcast_sources(op: Op) -> list[int | None]:
+    kept = iter(range(op.args["x"].rank))
+    return [None if flag else next(kept) for flag in op.args["flags"]]
+
+
+def _expand_sources(op: Op) -> list[int | None]:
+    pairs = enumerate(zip(op.args["x"].dims, op.args["shape"], strict=True))
+    return [dim if axis.kind == "i" or axis.size == size else None for dim, (axis, size) in pairs]
+
+
+def broadcast_call(x: Tensor | Call, flags: Sequence[bool], scope: Scope) -> Call:
+    if scope.target.has("broadcast_knows_its_rank"):
+        return ops_call("broadcast", x, is_broadcast_dim=list(flags))
     # The older `broadcast` gives its result the operand's rank, and later calls check against that.
-    shape = writer.literals(1 if flag else -1 for flag in flags)
-    kept = writer.literals(dim for dim, flag in enumerate(flags) if not flag)
-    return writer.call("broadcast_in_dim", x, shape=shape, broadcast_dims=kept)
+    shape = [1 if flag else -1 for flag in flags]
+    kept = _kept_dims(flags)
+    return ops_call("broadcast_in_dim", x, shape=shape, broadcast_dims=kept)
 
 
-def _emit_squeeze(op: Op, writer: Writer) -> str:
+def _emit_squeeze(op: Op, scope: Scope) -> Call:
     x = op.args["x"]
     dims = [dim for dim, flag in enumerate(op.args["flags"]) if flag]
     if any(x.dims[dim].is_expanded for dim in dims):
-        if writer.target.has("squeeze_expanded"):
-            return writer.call("squeeze", x.name, dims=str(dims), squeeze_expanded="True")
+        if scope.target.has("squeeze_expanded"):
+            return ops_call("squeeze", x, dims=dims, squeeze_expanded=True)
         # The largest of equal values is that value.
-        return writer.call("max", x.name, str(dims))
-    if writer.target.has("squeeze_without_shape"):
-        return writer.call("squeeze", x.name, dims=str(dims))
-    return writer.call("squeeze", x.name, writer.fixed_sizes(x.shape), str(dims))
+        return ops_call("max", x, dims)
+    if scope.target.has("squeeze_without_shape"):
+        return ops_call("squeeze", x, dims=dims)
+    return ops_call("squeeze", x, list(map(scope.number, x.shape)), dims)
 
 
 def _recover_shape(op: Op, nearby: Nearby) -> Op:
@@ -132,24 +146,24 @@ def _expand_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     return axes
 
 
-def _expand_source(op: Op, writer: Writer) -> tuple[Tensor, list[int]]:
+def _expand_source(op: Op, scope: Scope) -> tuple[Tensor, list[int]]:
     """A broadcast that only this op uses folds into the same call."""
     x = op.args["x"]
-    made = writer.made_by.get(x.name)
-    if made is not None and made.kind == "broadcast" and writer.use_counts[x.name] == 1:
-        return made.args["x"], [dim for dim, flag in enumerate(made.args["flags"]) if not flag]
+    made = scope.made_by.get(x.name)
+    if made is not None and made.kind == "broadcast" and scope.use_counts[x.name] == 1:
+        return made.args["x"], _kept_dims(made.args["flags"])
     return x, list(range(x.rank))
 
 
-def _emit_expand(op: Op, writer: Writer) -> str:
-    (x, kept), shape = _expand_source(op, writer), writer.sizes(op.args["shape"])
-    if writer.target.has("expand") and x.name == op.args["x"].name:
-        return writer.call("expand", x.name, shape=shape)
-    return writer.call("broadcast_in_dim", x.name, shape=shape, broadcast_dims=writer.literals(kept))
+def _emit_expand(op: Op, scope: Scope) -> Call:
+    (x, kept), shape = _expand_source(op, scope), Vector(op.args["shape"])
+    if scope.target.has("expand") and x.name == op.args["x"].name:
+        return ops_call("expand", x, shape=shape)
+    return ops_call("broadcast_in_dim", x, shape=shape, broadcast_dims=kept)
 
 
-def _expand_needs(op: Op, writer: Writer) -> Sequence[Tensor]:
-    return _expand_source(op, writer)[:1]
+def _expand_reads(op: Op, scope: Scope) -> Sequence[Tensor]:
+    return _expand_source(op, scope)[:1]
 
 
 def _reshape_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -166,14 +180,14 @@ def remaining_size(x: Tensor, others: Sequence[ScalarValue]) -> ScalarValue:
     return integer(0) if constant(product(others)) == 0 else size_op("div", product(x.shape), product(others))
 
 
-def _emit_reshape(op: Op, writer: Writer) -> str:
+def _emit_reshape(op: Op, scope: Scope) -> Call:
     shape = list(op.args["shape"])
-    for at, size in enumerate(map(writer.expanded, shape)):
+    for at, size in enumerate(map(scope.expanded, shape)):
         others = shape[:at] + shape[at + 1 :]
-        if constant(size) is None and size == writer.expanded(remaining_size(op.args["x"], others)):
+        if constant(size) is None and size == scope.expanded(remaining_size(op.args["x"], others)):
             shape[at] = integer(-1)
             break
-    return writer.call("reshape", _x(op), new_shape=writer.sizes(shape))
+    return ops_call("reshape", op.args["x"], new_shape=Vector(shape))
 
 
 def _permute_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -235,30 +249,28 @@ def _remove_axes(args: Args, op: Op) -> Any:
     return args["x"][tuple(0 if flag else slice(None) for flag in args["flags"])]
 
 
-def _x(op: Op) -> str:
-    x: Tensor = op.args["x"]
-    return x.name
-
-
+_RELABELS = (Trait.VIEW, Trait.PLAIN_AXES, Trait.KEEPS_ORDER, Trait.ALWAYS_FUSED)
 _FLAGS = " $x<<, flags = $flags>> "
 
 SPECS = (
     OpSpec(
         "broadcast",
         "shape",
-        (call("broadcast", args=_FLAGS),),
+        (call_form("broadcast", args=_FLAGS),),
         _insert_axes,
-        lambda op, writer: broadcast_call(_x(op), op.args["flags"], writer),
+        lambda op, scope: broadcast_call(op.args["x"], op.args["flags"], scope),
         ("fd.ops.broadcast(x, [False, True, False])",),
         (Result(_broadcast_axes),),
         attributes=("flags",),
         recover=_recover_flags,
         assumptions={"flags": _flags_warning},
+        traits=_RELABELS,
+        source_axes=_broadcast_sources,
     ),
     OpSpec(
         "squeeze",
         "shape",
-        (call("squeeze", args=_FLAGS),),
+        (call_form("squeeze", args=_FLAGS),),
         _remove_axes,
         _emit_squeeze,
         ("fd.ops.squeeze(column, [1])",),
@@ -266,6 +278,8 @@ SPECS = (
         attributes=("flags",),
         recover=_recover_flags,
         assumptions={"flags": _flags_warning},
+        traits=_RELABELS,
+        source_axes=lambda op: _kept_dims(op.args["flags"]),
     ),
     OpSpec(
         "expand",
@@ -276,7 +290,11 @@ SPECS = (
         _emit_expand,
         ("fd.ops.broadcast_in_dim(row, [3, 6], [1])", "fd.ops.broadcast_in_dim(column, x.shape(), [0, 1])"),
         (Result(_expand_axes),),
-        needs=_expand_needs,
+        traits=(Trait.VIEW, Trait.EXPANDS, Trait.ALWAYS_FUSED),
+        restated=("listed",),
+        source_axes=_expand_sources,
+        refit=refit_expand,
+        reads=_expand_reads,
         recover=_recover_shape,
     ),
     OpSpec(
@@ -287,7 +305,8 @@ SPECS = (
         _emit_expand,
         (),
         (Result(lambda args, rules: [sized(size) for size in args["shape"]]),),
-        needs=_expand_needs,
+        refit=refit_expand,
+        reads=_expand_reads,
         recover=_recover_shape,
     ),
     OpSpec(
@@ -298,19 +317,23 @@ SPECS = (
         _emit_reshape,
         ("fd.ops.reshape(x, [2, 3, 4])", "fd.ops.reshape(cube, [-1, 2])"),
         (Result(_reshape_axes),),
+        traits=(Trait.VIEW, Trait.RESHAPES, Trait.KEEPS_ORDER),
+        refit=refit_reshape,
         recover=_recover_shape,
     ),
     OpSpec(
         "permute",
         "shape",
-        (call("Set.Permute", "SegmenterSet.Permute", "CpAsync.Permute", args=" $x<<, cache_op=$cache>> "),),
+        (call_form("Set.Permute", "SegmenterSet.Permute", "CpAsync.Permute", args=" $x<<, cache_op=$cache>> "),),
         lambda args, op: args["x"].permute(args["dims"]),
-        lambda op, writer: writer.call("permute", _x(op), dims=writer.literals(op.args["dims"])),
+        lambda op, scope: ops_call("permute", op.args["x"], dims=list(op.args["dims"])),
         ("fd.ops.permute(x, [1, 0])", "fd.ops.permute(cube, [2, 0, 1])"),
         (Result(_permute_axes),),
         attributes=("cache",),
         recover=_recover_permutation,
         assumptions={"dims": _permutation_warning},
+        traits=(Trait.VIEW, Trait.PLAIN_AXES, Trait.READS_ONCE),
+        source_axes=lambda op: op.args["dims"],
     ),
     OpSpec(
         "view_as_scalar",

@@ -6,14 +6,13 @@ import importlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import ONE, Args, Axis, Domains, Op, ScalarValue, Tensor, dtypes
 from fuseir.ir.arithmetic import constant
-
-if TYPE_CHECKING:
-    from fuseir.emit.writer import Writer
+from fuseir.ops.calls import Emit, Scope
+from fuseir.ops.traits import Trait
 
 
 class _Torch:
@@ -134,6 +133,8 @@ class Result(NamedTuple):
 
     axes: Callable[[Args, Rules], Sequence[Axis]] = axes_of_x
     dtype: Callable[[Args], str] = dtype_of_x
+    is_generator_state: bool = False
+    """It holds a seed or an offset, whose type differs between releases and whose value is up to nvFuser."""
 
 
 class Form(NamedTuple):
@@ -179,6 +180,13 @@ class Nearby(NamedTuple):
     domains: Mapping[str, Domains]
 
 
+class Resizing(NamedTuple):
+    """The actual sizes on both sides of an edit."""
+
+    shape_before: Callable[[str], tuple[int, ...]]
+    number_now: Callable[[ScalarValue], int]
+
+
 class OpSpec(NamedTuple):
     kind: str
     family: str
@@ -186,8 +194,8 @@ class OpSpec(NamedTuple):
     """The current one first."""
     reference: Callable[[Args, Op], Any] | Unsupported
     """Computes it with torch, from its arguments with tensors and numbers in place of values."""
-    emit: Callable[[Op, Writer], str] | Unsupported
-    """The Python expression that defines it, for the writer's API and release."""
+    emit: Emit | Unsupported
+    """Describes the frontend call that makes it, in the API and the release of a scope."""
     samples: tuple[str, ...]
     """Frontend calls that make it, over the inputs that tests/samples.py defines."""
     results: tuple[Result, ...] = (Result(),)
@@ -199,16 +207,28 @@ class OpSpec(NamedTuple):
     """The warning for each argument that may have to be guessed."""
     spell: Callable[[Op], str] | None = None
     """Its current name, where that depends on dtypes."""
-    needs: Callable[[Op, Writer], Sequence[Tensor]] | None = None
-    """The tensors that its emitted call reads, where those are not its operands."""
-    pointwise: bool = False
-    """Each element of its output depends only on the same element of each operand."""
-    random: bool = False
+    reads: Callable[[Op, Scope], Sequence[Tensor]] | None = None
+    """The tensors that its frontend call reads, where those are not its operands."""
+    traits: tuple[Trait, ...] = ()
+    restated: tuple[str, ...] = ()
+    """Printed arguments that only say again what the others, or the output's type, say."""
+    source_axes: Callable[[Op], Sequence[int | None]] | None = None
+    """If it only rearranges axes: which of its operand's each axis of its output is, or None for one that it makes."""
+    refit: Callable[[Op, Args, Resizing], Args] | None = None
+    """Adjusts the arguments that hold sizes, once an edit has changed those of its operands."""
     changes: Callable[[Op], Tensor | None] | None = None
     """The operand that it modifies in place, if any. Its reference does so too."""
 
+    @property
+    def pointwise(self) -> bool:
+        return Trait.POINTWISE in self.traits
 
-def call(*names: str, args: str, end: str = "") -> Form:
+    @property
+    def random(self) -> bool:
+        return Trait.RANDOM in self.traits
+
+
+def call_form(*names: str, args: str, end: str = "") -> Form:
     """The commonest form: the output on one line, the call on the next."""
     return Form(names, f"$0\n   = %({args}){end}")
 

@@ -8,6 +8,7 @@ from typing import Any
 from fuseir.ir import Axis, Const, Expr, Op, Scalar, Tensor, dtypes
 from fuseir.ops import SPECS, infer_axes
 from fuseir.ops.spec import Mismatch, OpSpec, Rules, parameters
+from fuseir.ops.traits import Trait
 
 Test = Callable[[Any], bool]
 
@@ -99,17 +100,15 @@ def check_types(op: Op, rules: Rules) -> None:
     if len(op.outputs) != len(spec.results) and op.kind != "grouped_mm":
         raise Mismatch(f"it has {len(op.outputs)} outputs, not {len(spec.results)}")
     if isinstance(op.out, Scalar):
-        if not spec.pointwise or op.tensors:
+        if Trait.POINTWISE not in spec.traits or op.tensors:
             raise Mismatch("it makes a tensor, not a scalar")
         return
     if spec.family in ("binary", "ternary"):
         _check_operand_dtypes(op)
-    printed = (
-        op.outputs[:1]
-        if "1" in op.implied or op.kind == "grouped_mm"
-        else op.outputs[: 2 if op.kind == "sdpa" else None]
-    )
+    printed = op.outputs[:1] if "1" in op.implied or op.kind == "grouped_mm" else op.outputs
     for declared, axes, result in zip(printed, infer_axes(spec, op.args, rules), spec.results, strict=False):
+        if result.is_generator_state:
+            continue
         if not isinstance(declared, Tensor):
             raise Mismatch("it makes a tensor, not a scalar")
         dims = declared.dims

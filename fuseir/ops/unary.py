@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fuseir.ir import Args, Op
+from fuseir.ir import Args
 from fuseir.ir.dtypes import REAL_PART
+from fuseir.ops.calls import Emit
 from fuseir.ops.pointwise import Promotion, boolean, emit_call, named, pointwise
-from fuseir.ops.spec import Form, OpSpec, Unsupported, call, dtype_of_x, torch
-
-if TYPE_CHECKING:
-    from fuseir.emit.writer import Writer
+from fuseir.ops.spec import Form, OpSpec, Unsupported, call_form, dtype_of_x, torch
+from fuseir.ops.traits import Trait
 
 
 def _unary(
@@ -22,12 +21,15 @@ def _unary(
     compute: Callable[..., Any] | Unsupported | None = None,
     dtype: Callable[[Args], str] = dtype_of_x,
     on: str = "x half",
-    emit: Callable[[Op, Writer], str] | Unsupported = emit_call,
+    emit: Emit | Unsupported = emit_call,
+    traits: tuple[Trait, ...] = (),
 ) -> OpSpec:
     prefix = names and not names[0][0].isalpha()
-    form = Form(names, "$0\n   = %$x;") if prefix else call(*names or (kind,), args="$x", end=";")
+    form = Form(names, "$0\n   = %$x;") if prefix else call_form(*names or (kind,), args="$x", end=";")
     samples = tuple(f"fd.ops.{kind}({operand})" for operand in on.split())
-    return pointwise(kind, "unary", form, compute or named(kind), promotion, samples, dtype, emit)
+    return pointwise(
+        kind, "unary", form, compute or named(kind), promotion, samples, dtype, emit, (Trait.RECOMPUTED, *traits)
+    )
 
 
 def _real_dtype(args: Args) -> str:
@@ -47,25 +49,29 @@ def _if_floating(function: str) -> Callable[[Any], Any]:
     return lambda x: getattr(torch, function)(x) if x.is_floating_point() else x
 
 
-_C_MATH = (
-    "acos acosh asin asinh atan atanh cos cosh erf erfc erfinv exp exp2 expm1 "
-    "lgamma log log10 log1p log2 rsqrt sin sinh sqrt tan tanh"
-)
+_C_MATH = "asin asinh atan atanh erf erfinv expm1 log1p sin sinh sqrt tan tanh"
+_C_MATH_BLIND_TO_SIGN = "acos acosh cos cosh erfc exp exp2 lgamma log log10 log2"
 _NO_CALL = Unsupported("no Python frontend call makes it")
 
 SPECS = (
     *(_unary(kind, "float", kind, kind + "f", on="x count") for kind in _C_MATH.split()),
+    *(
+        _unary(kind, "float", kind, kind + "f", on="x count", traits=(Trait.IGNORES_SIGN,))
+        for kind in _C_MATH_BLIND_TO_SIGN.split()
+    ),
+    _unary("rsqrt", "float", "rsqrt", "rsqrtf", on="x count", traits=(Trait.READS_SIGN,)),
     _unary("erfcinv", "float", "erfcinv", "erfcinvf", compute=_erfcinv),
-    _unary("reciprocal", "float", on="x count"),
-    _unary("sigmoid", "float"),
+    _unary("reciprocal", "float", on="x count", traits=(Trait.READS_SIGN,)),
+    _unary("sigmoid", "float", traits=(Trait.IGNORES_SIGN,)),
     *(
         _unary(kind, "none", kind, kind + "f", compute=_if_floating(kind), on="x")
         for kind in ("ceil", "floor", "trunc")
     ),
     _unary("round", "none", "nearbyint", "nearbyintf", compute=_if_floating("round"), on="x"),
     _unary("frac", "none", compute=lambda x: x - x.trunc(), on="x"),
-    _unary("relu", "none", compute=_relu, on="x count"),
+    _unary("relu", "none", compute=_relu, on="x count", traits=(Trait.IGNORES_SIGN,)),
     _unary("silu", "none", compute=lambda x: x * x.sigmoid(), on="x"),
+    # On a GPU it flips the sign of a zero, so it does not ignore that sign.
     _unary("abs", "none", dtype=_real_dtype, on="x count z"),
     _unary("real", "none", "std::real", dtype=_real_dtype, on="z"),
     _unary("imag", "none", "std::imag", dtype=_real_dtype, on="z"),
@@ -74,8 +80,9 @@ SPECS = (
     _unary("bitwise_not", "none", "~", on="count"),
     *(
         _unary(kind, "none", dtype=boolean, on="x")
-        for kind in ("isfinite", "isinf", "isnan", "isneginf", "isposinf", "isreal", "signbit")
+        for kind in ("isfinite", "isinf", "isnan", "isneginf", "isposinf", "isreal")
     ),
+    _unary("signbit", "none", dtype=boolean, on="x", traits=(Trait.READS_BITS,)),
     _unary("bit_ceil", "none", compute=lambda x: 2 ** x.clamp(min=1).double().log2().ceil(), on="", emit=_NO_CALL),
-    _unary("print", "none", compute=lambda x: x, on="", emit=_NO_CALL),
+    _unary("print", "none", compute=lambda x: x, on="", emit=_NO_CALL, traits=(Trait.READS_BITS, Trait.HAS_EFFECT)),
 )

@@ -56,11 +56,11 @@ def extract(fusion: Fusion, sizes: Sizes, inputs: Sequence[Tensor | Scalar], out
         if isinstance(size, Scalar)
     }
     # Sizes that must be equal go by several names, and the part may show only one of them.
-    twins = {sizes.same_as.get(name, name): name for name in sorted(available, reverse=True)}
+    twins = {sizes.equal.root(name): name for name in sorted(available, reverse=True)}
 
     def resolve(leaf: Any) -> None:
         if isinstance(leaf, Scalar) and leaf.name not in available and leaf.name not in table:
-            twin = twins.get(sizes.same_as.get(leaf.name, leaf.name))
+            twin = twins.get(sizes.equal.root(leaf.name))
             known = sizes.value_of(leaf)
             if twin is not None and sizes.env.get(twin) == known:
                 table[leaf.name] = Scalar(twin, leaf.dtype)

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from fuseir.analysis.check.aliasing import Hazard, racing_writes, repeated_targets, shared_returns, shared_writes
-from fuseir.analysis.check.storage import OWN_KERNEL, Storage, is_plain_set
+from fuseir.analysis.check.storage import Storage, is_plain_set
 from fuseir.analysis.validate import well_formed
 from fuseir.ir import Const, Fusion, Op, Tensor, Value
 from fuseir.ir.graph import in_order, live_ops, map_values, settled
-from fuseir.ops import SPECS
+from fuseir.ops import has_trait
 from fuseir.ops.builder import Builder
+from fuseir.ops.traits import Trait
 from fuseir.rewrite.result import Rewritten, Step
 
 _ROUNDS = 4
@@ -61,7 +62,7 @@ class _Repairs:
 
     def set_write(self, hazard: Hazard) -> None:
         value = self._start(hazard)
-        if hazard.diagnostic.code == "lost-write" and self.storage.made_by[value.name].kind not in OWN_KERNEL:
+        if hazard.diagnostic.code == "lost-write" and not has_trait(self.storage.made_by[value.name], Trait.OWN_KERNEL):
             # nvFuser would fuse a plain set with a scan or a sort, and then fail to schedule the write.
             self.isolate(hazard)
             return
@@ -161,9 +162,9 @@ class _Needs:
             return None
         if source.name in self.returned:
             return f"the output {self.returned[source.name]} would share storage with {output.into}"
-        if made.kind == "segment_set":
+        if has_trait(made, Trait.ENDS_SEGMENT):
             return f"it puts the write into {output.into} in a kernel of its own"
-        if made.kind not in SPECS or not (SPECS[made.kind].pointwise or made.kind == "reduction"):
+        if not has_trait(made, Trait.POINTWISE) and made.kind != "reduction":
             return f"nvFuser may make {source.name} with no kernel that could write into {output.into}"
         return None
 

@@ -11,9 +11,10 @@ from fuseir.diagnostics import Diagnostic, note
 from fuseir.ir import ONE, Const, Op, Scalar, Tensor
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import defined, extent_names
-from fuseir.ops import SPECS
+from fuseir.ops import has_trait
 from fuseir.ops.builder import Builder
 from fuseir.ops.spec import Mismatch, Rules
+from fuseir.ops.traits import Trait
 from fuseir.ops.typecheck import check_types
 
 
@@ -27,7 +28,7 @@ def _mismatch(op: Op, rules: Rules) -> str | None:
 
 def _foreign_extent(op: Op, sizes: set[str]) -> str | None:
     """Passes rename extents freely, so a named one is wrong only where no renaming could have put it."""
-    if op.kind not in SPECS or not SPECS[op.kind].pointwise or not op.tensors:
+    if not has_trait(op, Trait.POINTWISE) or not op.tensors:
         return None
     shape, first = op.out.shape, op.tensors[0]
     if all(x.shape != shape and Counter(x.shape) == Counter(shape) for x in op.tensors) and ONE not in shape:

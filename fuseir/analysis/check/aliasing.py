@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fuseir.analysis.check.races import Race, broadcasts, find_races
-from fuseir.analysis.check.storage import RUN_BY_TORCH, Storage
+from fuseir.analysis.check.storage import Storage
 from fuseir.diagnostics import Diagnostic
 from fuseir.ir import Tensor
+from fuseir.ops import has_trait
+from fuseir.ops.traits import Trait
 
 
 class Hazard(NamedTuple):
@@ -56,7 +58,8 @@ def shared_writes(storage: Storage) -> Iterator[Hazard]:
         if name in storage.inputs:
             message = f"the input {name} is copied into the input {target}, with no op to do the writing"
             yield _hazard(storage, "input-copy", message, at, target)
-        elif (kind := storage.made_by[name].kind) in RUN_BY_TORCH:
+        elif has_trait(storage.made_by[name], Trait.RUN_BY_TORCH):
+            kind = storage.made_by[name].kind
             message = (
                 f"{name} may never reach {target}: nvFuser can leave the {kind} to torch, which allocates its result"
             )

@@ -9,13 +9,10 @@ from fuseir.analysis.check.structure import Graph
 from fuseir.diagnostics import Diagnostic
 from fuseir.ir import ZERO, Axis, Fusion, Op, Tensor
 from fuseir.ir.graph import tensors
-from fuseir.ops import SPECS
+from fuseir.ops import has_trait
 from fuseir.ops.printer import Printer
+from fuseir.ops.traits import Trait
 from fuseir.words import in_prose
-
-_PLAIN_FAMILIES = ("unary", "binary", "ternary", "cast", "set", "factory", "random", "reduction", "matmul")
-_PLAIN_KINDS = ("broadcast", "squeeze", "permute", "cat", "argsort", "select", "index_select")
-"""These make their output's axes with no transform. Others, such as expand and scatter, may inherit flags."""
 
 
 class AxisFaults(NamedTuple):
@@ -54,9 +51,9 @@ def _stray_flags(tensor: Tensor, op: Op | None, has_empty: bool) -> list[int]:
             return []
         return [at for at in flagged if widths[2 * at : 2 * at + 2] == (ZERO, ZERO)]
     # A schedule's rFactor splits a reduction in two, and flags the first half.
-    if op.kind not in SPECS or any(axis.kind == "r" and axis.rf for axis in tensor.domain):
+    if any(axis.kind == "r" and axis.rf for axis in tensor.domain):
         return []
-    return flagged if op.kind in _PLAIN_KINDS or SPECS[op.kind].family in _PLAIN_FAMILIES else []
+    return flagged if has_trait(op, Trait.PLAIN_AXES) else []
 
 
 def axis_faults(graph: Graph, scheduled: bool) -> list[AxisFaults]:

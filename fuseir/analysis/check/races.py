@@ -10,13 +10,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from fuseir.analysis.check.storage import OWN_KERNEL, Storage
+from fuseir.analysis.check.storage import Storage
 from fuseir.ir import Op, Tensor
-from fuseir.ops import SPECS
-
-_KEEP_ORDER = ("broadcast", "squeeze", "reshape", "segment_set")
-_READ_ONCE = ("permute", "reduction", "welford")
-_ALWAYS_FUSED = ("broadcast", "squeeze", "expand", "full", "iota", "segment_set")
+from fuseir.ops import has_trait
+from fuseir.ops.traits import Trait
+from fuseir.unionfind import UnionFind
 
 
 class Race(NamedTuple):
@@ -30,12 +28,8 @@ class Race(NamedTuple):
     """A reader may run in a later kernel, so putting the write in a kernel of its own is not enough."""
 
 
-def _is_pointwise(op: Op) -> bool:
-    return op.kind in SPECS and SPECS[op.kind].pointwise
-
-
 def broadcasts(op: Op, operand: Tensor) -> bool:
-    if op.kind != "expand" and not _is_pointwise(op):
+    if not has_trait(op, Trait.EXPANDS) and not has_trait(op, Trait.POINTWISE):
         return False
     axes = zip(operand.dims, op.out.dims, strict=False)
     return any(old.kind == "b" and (new.kind != "b" or new.size != old.size) for old, new in axes)
@@ -43,25 +37,17 @@ def broadcasts(op: Op, operand: Tensor) -> bool:
 
 def _repeats(op: Op, operand: Tensor) -> bool:
     """Whether several threads may each compute the same element of `operand`."""
-    if op.kind == "expand" or _is_pointwise(op):
+    if has_trait(op, Trait.EXPANDS) or has_trait(op, Trait.POINTWISE):
         return broadcasts(op, operand)
-    return op.kind not in _KEEP_ORDER and op.kind not in _READ_ONCE
+    return not has_trait(op, Trait.KEEPS_ORDER) and not has_trait(op, Trait.READS_ONCE)
 
 
 def _groups(ops: Iterable[Op], joined: Callable[[Op], bool]) -> Callable[[str], str]:
     """Gives one name for all tensors that ops connect. An op's outputs are left out unless it is `joined`."""
-    parents: dict[str, str] = {}
-
-    def find(name: str) -> str:
-        while (parent := parents.get(name, name)) != name:
-            parents[name] = parents.get(parent, parent)
-            name = parents[name]
-        return name
-
+    groups = UnionFind[str]()
     for op in ops:
-        roots = [find(value.name) for value in (*op.tensors, *(op.outputs if joined(op) else ()))]
-        parents.update((root, roots[0]) for root in roots[1:])
-    return find
+        groups.join(value.name for value in (*op.tensors, *(op.outputs if joined(op) else ())))
+    return groups.root
 
 
 class _Flow:
@@ -96,11 +82,14 @@ class _Flow:
     def is_barrier(self, op: Op) -> bool:
         """Its result is in memory of its own before any user starts."""
         storage = self.storage
-        return op.kind in OWN_KERNEL or (op.kind == "segment_set" and storage.base(op.out.name) not in storage.inputs)
+        return has_trait(op, Trait.OWN_KERNEL) or (
+            has_trait(op, Trait.ENDS_SEGMENT) and storage.base(op.out.name) not in storage.inputs
+        )
 
     def _pass_back(self, op: Op) -> None:
         feeds = fused = moved = 0
         repeated = None
+        in_order = has_trait(op, Trait.POINTWISE) or has_trait(op, Trait.KEEPS_ORDER)
         for value in op.outputs:
             feeds, fused = feeds | self.feeds[value.name], fused | self.fused[value.name]
             moved, repeated = moved | self.moved[value.name], repeated or self.repeated_by.get(value.name)
@@ -108,7 +97,7 @@ class _Flow:
             self.feeds[operand.name] |= feeds
             if not self.is_barrier(op):
                 self.fused[operand.name] |= fused
-                self.moved[operand.name] |= moved if _is_pointwise(op) or op.kind in _KEEP_ORDER else fused
+                self.moved[operand.name] |= moved if in_order else fused
                 if by := op if _repeats(op, operand) else repeated:
                     self.repeated_by[operand.name] = by
 
@@ -122,15 +111,15 @@ class _Flow:
             waits = any(operand.name in late for operand in op.tensors)
             if self.is_barrier(op):
                 divisible.update(self.piece(value.name) for value in op.outputs)
-                is_fused = op.kind == "segment_set"
-            elif op.kind in ("reduction", "welford"):
+                is_fused = has_trait(op, Trait.ENDS_SEGMENT)
+            elif has_trait(op, Trait.REDUCES):
                 is_fused = piece not in reduced
                 reduced.add(piece)
-            elif op.kind == "segment_set":
+            elif has_trait(op, Trait.ENDS_SEGMENT):
                 is_fused = False
             else:
-                is_fused = _is_pointwise(op) or (op.kind in _ALWAYS_FUSED and not waits)
-            if waits or op.kind in ("reduction", "welford"):
+                is_fused = has_trait(op, Trait.POINTWISE) or (has_trait(op, Trait.ALWAYS_FUSED) and not waits)
+            if waits or has_trait(op, Trait.REDUCES):
                 late.update(value.name for value in op.outputs)
             if not is_fused:
                 divisible.add(piece)
@@ -162,8 +151,7 @@ class _Flow:
             name = op.out.name
             for source in dict.fromkeys(sources[x.name] for x in op.tensors if x.name in sources):
                 readers[source].append(op)
-                is_unary = op.kind in SPECS and SPECS[op.kind].family in ("unary", "cast")
-                if name in storage.viewed or (is_unary and name not in stored):
+                if name in storage.viewed or (has_trait(op, Trait.RECOMPUTED) and name not in stored):
                     sources[name] = source
         return readers
 
@@ -172,7 +160,7 @@ class _Flow:
         op = self.storage.made_by.get(value.name)
         while op is not None and op.kind == "set":
             op = self.storage.made_by.get(op.args["x"].name)
-            if op is not None and op.kind == "segment_set":
+            if op is not None and has_trait(op, Trait.ENDS_SEGMENT):
                 return self.is_barrier(op)
         return False
 

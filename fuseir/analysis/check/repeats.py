@@ -12,9 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from fuseir.ir import Axis, Op, Tensor
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import users
-from fuseir.ops import SPECS
-
-_PASSED = ("unary", "cast", "binary", "ternary")
+from fuseir.ops import has_trait
+from fuseir.ops.traits import Trait
 
 
 def _same(before: Axis, after: Axis) -> bool | None:
@@ -24,7 +23,7 @@ def _same(before: Axis, after: Axis) -> bool | None:
 
 def _interleaved_axis(op: Op) -> int | None:
     """Where a reshape does nothing but merge an axis with the expanded one after it."""
-    if op.kind != "reshape":
+    if not has_trait(op, Trait.RESHAPES):
         return None
     old, new = op.tensors[0].dims, op.out.dims
     for at in range(len(new)) if len(new) == len(old) - 1 else ():
@@ -39,9 +38,9 @@ def _interleaved_axis(op: Op) -> int | None:
 
 
 def _passes(op: Op, axis: int, repeated: set[str]) -> bool:
-    if op.kind in ("slice", "pad"):
+    if has_trait(op, Trait.RESIZES):
         return not op.out.dims[axis].rf
-    if op.kind != "cat" and (op.kind not in SPECS or SPECS[op.kind].family not in _PASSED):
+    if op.kind != "cat" and not has_trait(op, Trait.ARITHMETIC):
         return False
     return all(x.name in repeated or (x.rank > axis and x.dims[axis].kind == "b") for x in op.tensors)
 

@@ -6,22 +6,8 @@ from collections.abc import Sequence
 
 from fuseir.ir import Fusion, Op, Tensor, dtypes
 from fuseir.ir.graph import producers
-
-OWN_KERNEL = ("matmul", "linear", "grouped_mm", "scaled_mm", "sdpa", "sdpa_bwd")
-"""nvFuser fuses these with nothing."""
-RUN_BY_TORCH = (
-    *OWN_KERNEL,
-    "scan",
-    "argsort",
-    "topk",
-    "embedding",
-    "index_put_accumulate",
-    "scatter",
-    "gather",
-    "take_along_axis",
-)
-"""nvFuser may hand each of these to torch, which allocates the result."""
-_VIEWS = ("set", "segment_set", "permute", "broadcast", "squeeze", "expand", "reshape", "slice")
+from fuseir.ops import has_trait
+from fuseir.ops.traits import Trait
 
 
 def is_plain_set(op: Op) -> bool:
@@ -56,8 +42,8 @@ class Storage:
             if not isinstance(x, Tensor) or not isinstance(op.out, Tensor):
                 continue
             name = op.out.name
-            if op.kind in _VIEWS:
-                self._add_view(name, x.name, is_plain_set(op) or op.kind == "segment_set")
+            if has_trait(op, Trait.VIEW):
+                self._add_view(name, x.name, is_plain_set(op) or has_trait(op, Trait.ENDS_SEGMENT))
             elif op.kind == "cast" and (narrow := self.widened.get(x.name, x)).dtype == op.out.dtype:
                 # nvFuser drops casts that go up and come back.
                 self._add_view(name, narrow.name, True)

@@ -7,7 +7,8 @@ from typing import Any
 
 from fuseir.ir import ONE, Const, Expr, Op, Scalar, Tensor
 from fuseir.ir.arithmetic import constant
-from fuseir.ops import OPAQUE, SPECS
+from fuseir.ops import OPAQUE, essential_args, has_trait
+from fuseir.ops.traits import Trait
 
 SOMETIMES_SHOWN = ("cache", "allreduce", "stride_order")
 """Arguments that only some releases, or only some kinds of text, show."""
@@ -16,14 +17,9 @@ _OPERATORS = {"fmax": "max", "fmin": "min"}
 
 def arguments(op: Op) -> dict[str, Any]:
     """What an op is given, whichever release printed it."""
-    args = dict(op.args)
-    args.pop("listed", None)
+    args = essential_args(op)
     if op.kind == OPAQUE:
         args["template"] = "".join(args["template"].split())
-    elif op.kind == "select" and "dim" in args:
-        args.pop("axis", None)
-    elif op.kind == "eye":
-        args.pop("rows", None)
     elif op.kind in ("set", "permute") and op.spelling and not op.spelling.startswith("Set"):
         args["instruction"] = op.spelling.partition(".")[0]
     for name in ("op", "accumulate"):
@@ -59,7 +55,7 @@ def written_out(arg: Any, statements: Mapping[str, Op], depth: int) -> Any:
     if type(arg) is tuple:
         return tuple([written_out(item, statements, depth) for item in arg])
     op = statements.get(arg.name) if depth and isinstance(arg, Scalar) else None
-    if op is None or op.kind not in SPECS or not SPECS[op.kind].pointwise or op.tensors:
+    if op is None or not has_trait(op, Trait.POINTWISE) or op.tensors:
         return arg
     return Expr(op.kind, written_out(tuple(op.operands), statements, depth - 1), op.out.dtype)
 

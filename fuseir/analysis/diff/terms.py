@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import ONE, Axis, Const, Expr, Op, Scalar, Tensor, dtypes, integer
-from fuseir.ir.arithmetic import NoValue, compute
+from fuseir.ir.arithmetic import NoValue, compute, linear_sum
 from fuseir.ops import OPAQUE
 from fuseir.ops.builder import scalar_prefix
 from fuseir.ops.printer import format_const
 
-_SIGNS = {"add": (1, 1), "sub": (1, -1), "neg": (-1,)}
 _LONGEST_SUM = 256
 
 
@@ -160,19 +158,16 @@ class Terms:
         table = self._table
         if kind == "mul" and len(parts) == 2 and 1 in (factors := [table.constants.get(part) for part in parts]):
             return parts[1 - factors.index(1)]
-        if _plain_dtype(dtype) != "int64" or len(_SIGNS.get(kind, ())) != len(parts) or not parts:
-            return None
         one = self.of(ONE)
-        weights: defaultdict[int, int] = defaultdict(int)
-        for sign, part in zip(_SIGNS[kind], parts, strict=True):
-            if type(table.constants.get(part)) is int:
-                weights[one] += sign * table.constants[part]
-            else:
-                for term, weight in self._sums.get(part, {part: 1}).items():
-                    weights[term] += sign * weight
-        kept = {term: weight for term, weight in sorted(weights.items()) if weight}
+        operands = [
+            {one: known} if type(known := table.constants.get(part)) is int else self._sums.get(part, {part: 1})
+            for part in parts
+        ]
+        if (weights := linear_sum(kind, dtype, operands)) is None:
+            return None
+        kept = dict(sorted(weights.items()))
         if kept.keys() <= {one}:
-            return self.of(integer(weights[one]))
+            return self.of(integer(kept.get(one, 0)))
         if list(kept.values()) == [1]:
             return next(iter(kept))
         total = table.number(("sum", *kept.values()), tuple(kept))

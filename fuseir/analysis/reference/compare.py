@@ -7,8 +7,9 @@ from typing import Any
 
 from fuseir.ir import Fusion, dtypes
 from fuseir.ir.graph import tensors
-from fuseir.ops import SPECS
+from fuseir.ops import SPECS, has_trait
 from fuseir.ops.spec import torch
+from fuseir.ops.traits import Trait
 
 _TOLERANCES = {
     "float64": 1e-6,
@@ -29,16 +30,16 @@ def tolerance_for(fusion: Fusion) -> float:
 
 def depends_on_chance(fusion: Fusion) -> list[bool]:
     """For each of the fusion's outputs, whether random numbers or an unspecified order decide its values."""
+    returned = {output.value.name for output in fusion.outputs}
     loose: set[str] = set()
     for op in fusion.ops:
-        is_random = op.kind in SPECS and SPECS[op.kind].random
+        is_random = has_trait(op, Trait.RANDOM)
         drops_out = getattr(op.args.get("dropout_p"), "value", "dropout_p" in op.args)
         if is_random or drops_out or op.args.get("sorted") is False or loose.intersection(op.uses):
             loose.update(value.name for value in op.outputs)
-        elif op.kind == "sdpa":
-            loose.update(
-                value.name for value in op.outputs[2:] if value.name in {output.value.name for output in fusion.outputs}
-            )
+        elif op.kind in SPECS:
+            results = zip(op.outputs, SPECS[op.kind].results, strict=False)
+            loose |= returned & {value.name for value, result in results if result.is_generator_state}
     return [output.value.name in loose for output in fusion.outputs]
 
 

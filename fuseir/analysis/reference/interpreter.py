@@ -21,8 +21,9 @@ from fuseir.ir.arithmetic import NoValue, compute
 from fuseir.ir.graph import require_count
 from fuseir.ir.layout import storage_size
 from fuseir.ir.values import fold
-from fuseir.ops import SPECS, refusal, scalar_op
+from fuseir.ops import SPECS, has_trait, refusal, scalar_op
 from fuseir.ops.spec import Unsupported, torch, torch_dtype
+from fuseir.ops.traits import Trait
 
 
 def _available_memory() -> int:
@@ -108,7 +109,7 @@ class _Machine:
 
     def step(self, op: Op, sizes: Sizes) -> None:
         if isinstance(op.out, Scalar):
-            if op.tensors or not SPECS[op.kind].pointwise:
+            if op.tensors or not has_trait(op, Trait.POINTWISE):
                 self._reference(op)
             operands: Any = tuple(op.operands)
             self.env[op.out.name] = self.read(Expr(op.kind, operands, op.out.dtype))

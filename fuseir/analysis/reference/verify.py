@@ -16,8 +16,13 @@ from fuseir.diagnostics import FuseirError
 from fuseir.ir import Fusion
 from fuseir.ops import SPECS
 from fuseir.ops.spec import torch
+from fuseir.ops.traits import Trait
 
-_ELEMENTWISE = {kind for kind, spec in SPECS.items() if spec.pointwise} | {"truediv", "ndtri", "special_ndtri"}
+_ELEMENTWISE = {kind for kind, spec in SPECS.items() if Trait.POINTWISE in spec.traits} | {
+    "truediv",
+    "ndtri",
+    "special_ndtri",
+}
 _ACCUMULATING = frozenset(
     {"sum", "prod", "amax", "amin", "mean", "var", "var_mean", "cumsum", "cumprod", "matmul", "linear"}
 )

@@ -12,6 +12,7 @@ from fuseir.ir.arithmetic import try_evaluate
 from fuseir.ir.graph import require_count
 from fuseir.ir.layout import dense_layout, strides_for
 from fuseir.ir.values import names_in
+from fuseir.unionfind import UnionFind
 
 _DEFAULT_SCALARS = {dtypes.BOOL: False, dtypes.FLOATING: 0.5, dtypes.COMPLEX: 0.5 + 0.25j}
 
@@ -22,8 +23,8 @@ class Sizes(NamedTuple):
     env: dict[Any, Any]
     demands: Demands
     diagnostics: tuple[Diagnostic, ...]
-    same_as: dict[str, str]
-    """For each size's name, one name that stands for all that must equal it."""
+    equal: UnionFind[str]
+    """The names of the sizes that must be equal."""
 
     def value_of(self, value: ScalarValue) -> Any:
         """None if it cannot be worked out without torch."""
@@ -75,7 +76,7 @@ def solve(fusion: Fusion) -> Sizes:
     """`fusion` is usable. Raises FuseirError if its examples do not fit it, or no sizes are found that do."""
     solver, given = solver_for(fusion), given_examples(fusion)
     env = solver.solve()
-    sizes = Sizes((), env, solver.demands, (), solver.classes())
+    sizes = Sizes((), env, solver.demands, (), solver.classes(also_given=True))
     if broken := solver.violations(env):
         if None in given and solver.free:
             message = (

@@ -8,7 +8,9 @@ from fuseir.analysis.validate import mismatch_error
 from fuseir.ir import ONE, Axis, Expr, Fusion, Scalar, ScalarValue, Tensor, integer
 from fuseir.ir.arithmetic import size_op, try_evaluate
 from fuseir.ir.values import names_in, substitute
+from fuseir.ops import has_trait
 from fuseir.ops.spec import Mismatch, Rules
+from fuseir.ops.traits import Trait
 from fuseir.ops.typecheck import check_types
 
 Relation = Literal["equal", "equal or 1", "at most"]
@@ -119,7 +121,8 @@ def demands_of(fusion: Fusion) -> Demands:
             for operand in op.operands:
                 if isinstance(operand, Scalar | Expr):
                     demands.sizes.setdefault(demands.expand(operand))
-            for axis in op.out.dims if op.kind in ("slice", "pad", "reshape") else ():
+            makes_sizes = has_trait(op, Trait.RESIZES) or has_trait(op, Trait.RESHAPES)
+            for axis in op.out.dims if makes_sizes else ():
                 if names_in(axis.size):
                     demands.add(ONE, "at most", axis.size, is_soft=True)
     return demands

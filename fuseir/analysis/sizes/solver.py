@@ -6,7 +6,6 @@ equal, or else a default. What then still fails is repaired by a bounded search,
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +14,7 @@ from fuseir.ir import ZERO, Const, Expr, Scalar, ScalarValue
 from fuseir.ir.arithmetic import constant, try_evaluate
 from fuseir.ir.graph import number
 from fuseir.ir.values import fold, names_in
+from fuseir.unionfind import UnionFind
 
 _EFFORT = 1_000_000
 """Demands evaluated in one search."""
@@ -31,32 +31,24 @@ class Solver:
     def __init__(self, demands: Demands, known: dict[Any, Any], rank: int, scalar_inputs: set[str]) -> None:
         self.demands, self._known, self._scalar_inputs = demands, dict(known), scalar_inputs
         self._defaults = (8, 16, 24, 32) if rank <= 4 else (2, 4, 3)
-        self._parent: dict[str, str] = {}
         self._equations: dict[str, ScalarValue] = {}
         self._least: dict[str, int] = {}
         names = {name: None for size in demands.sizes for name in sorted(names_in(size), key=number)}
-        self._join_classes()
-        self.members: dict[str, list[str]] = defaultdict(list)
-        for name in names:
-            self.members[self._root(name)].append(name)
+        classes = self.classes(also_given=False)
+        self._root, self.members = classes.root, classes.sets(names)
         self._fix_classes()
         self.free = [root for root, members in self.members.items() if members[0] not in self._known]
         if self.free:
             self._find_lower_bounds()
 
-    def _root(self, name: str) -> str:
-        while (parent := self._parent.get(name, name)) != name:
-            self._parent[name] = self._parent.get(parent, parent)
-            name = self._parent[name]
-        return name
-
-    def classes(self) -> dict[str, str]:
-        """Unlike the classes used for picking, these also join sizes that were both given."""
-        picking, self._parent = self._parent, {}
-        self._join_classes(also_given=True)
-        found = {name: self._root(name) for name in list(self._parent)}
-        self._parent = picking
-        return found
+    def classes(self, also_given: bool) -> UnionFind[str]:
+        """The names of sizes that must be equal. For picking, two sizes that were both given stay apart."""
+        classes = UnionFind[str]()
+        for demand in self._equalities():
+            a, b = _symbol(demand.a), _symbol(demand.b)
+            if a and b and (also_given or a not in self._known or b not in self._known):
+                classes.join((a, b))
+        return classes
 
     def _equalities(self) -> Iterator[Demand]:
         for demand in self.demands.all.values():
@@ -66,13 +58,6 @@ class Solver:
             # A mere preference is left to the search, which can give it up.
             if demand.relation != "at most" and not demand.is_soft and not may_broadcast:
                 yield demand
-
-    def _join_classes(self, also_given: bool = False) -> None:
-        for demand in self._equalities():
-            a, b = _symbol(demand.a), _symbol(demand.b)
-            if a and b and (also_given or a not in self._known or b not in self._known):
-                first, second = self._root(a), self._root(b)
-                self._parent[second] = first
 
     def _fix_classes(self) -> None:
         values = {self._root(name): value for name, value in self._known.items() if isinstance(name, str)}

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
-from fuseir.emit.writer import literal
 from fuseir.frontend import METHODS, invoke
 from fuseir.frontend.definition import Definition
 from fuseir.ir import Const, Fusion, Op, Output, Tensor, dtypes
 from fuseir.ir.graph import defined
+from fuseir.ops.calls import literal
 from fuseir.ops.spec import Mismatch
 from fuseir.probe.capture.program import SEGMENTS_LOG
 from fuseir.read import iter_fusions, read_text

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fuseir.ir import Const, Op, Tensor, Value
-from fuseir.ops import SPECS
+from fuseir.ops import has_trait
+from fuseir.ops.traits import Trait
 from fuseir.rewrite.pads.fills import Padded, Problem, free_reach, solve
 from fuseir.rewrite.pads.moves import Context, Move, Request, Stop, described
 
@@ -13,7 +14,7 @@ RULE = "pass-pointwise"
 
 
 def applies(op: Op) -> bool:
-    return op.kind in SPECS and SPECS[op.kind].pointwise and isinstance(op.out, Tensor) and op.kind != "print"
+    return has_trait(op, Trait.POINTWISE) and isinstance(op.out, Tensor) and not has_trait(op, Trait.HAS_EFFECT)
 
 
 def problem_of(op: Op, padded: Sequence[Tensor], context: Context) -> Problem:

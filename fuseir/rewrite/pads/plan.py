@@ -45,7 +45,7 @@ class Plan:
             if pass_pointwise.applies(op):
                 problem = pass_pointwise.problem_of(op, pass_pointwise.distinct_tensors(op), self.context)
                 reach[op.out.name] = fills.reach(problem)
-            elif op.kind in pass_axes.KINDS and op.args["x"].name in reach:
+            elif pass_axes.applies(op) and op.args["x"].name in reach:
                 reach[op.out.name] = reach[op.args["x"].name]
 
     def _visit(self, op: Op) -> None:
@@ -128,7 +128,7 @@ class Plan:
             outcome = merge_pads(op, request, self.context)
         elif op.kind == "cat":
             outcome = pass_cat(op, request, self.context)
-        elif op.kind in pass_axes.KINDS:
+        elif pass_axes.applies(op):
             outcome = pass_axes.pass_axes(op, request, self.context)
         elif pass_pointwise.applies(op):
             outcome = pass_pointwise.pass_pointwise(op, request, self.context)

@@ -10,10 +10,13 @@ from fuseir.ir import ONE, Axis, Fusion, Layout, Op, Scalar, ScalarValue, Tensor
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import tensors
 from fuseir.ir.layout import memory_order
-from fuseir.ops import SPECS, infer_axes
+from fuseir.ops import SPECS, has_trait, infer_axes
+from fuseir.ops.refit import axis_groups
 from fuseir.ops.spec import Mismatch, Rules
+from fuseir.ops.traits import Trait
+from fuseir.unionfind import UnionFind
 from fuseir.workflows.reduce.case import Case
-from fuseir.workflows.reduce.rebuild import Input, axis_groups, rebuild
+from fuseir.workflows.reduce.rebuild import Input, rebuild
 
 Place = tuple[str, int]
 """A tensor, and the position of one of its axes."""
@@ -44,7 +47,7 @@ class _Ties(Rules):
 
 
 def _tied(op: Op, case: Case) -> Iterator[tuple[Place, Place]]:
-    if op.kind == "reshape":
+    if has_trait(op, Trait.RESHAPES):
         x = op.args["x"].name
         groups = axis_groups(case.shape(x), case.shape(op.out.name))
         yield from (((x, xs[0]), (op.out.name, ys[0])) for xs, ys in groups if len(xs) == len(ys) == 1)
@@ -66,26 +69,16 @@ def _tied(op: Op, case: Case) -> Iterator[tuple[Place, Place]]:
 
 def axis_classes(case: Case) -> list[list[Place]]:
     """The axes that must change together. Classes of later axes come first, so earlier positions stay valid."""
-    neighbours: dict[Place, list[Place]] = {
-        (tensor.name, dim): [] for tensor in tensors(case.fusion) for dim in reversed(range(tensor.rank))
-    }
+    places = dict.fromkeys((x.name, dim) for x in tensors(case.fusion) for dim in reversed(range(x.rank)))
     pairs = [pair for op in case.fusion.ops if isinstance(op.out, Tensor) for pair in _tied(op, case)]
     for value, into, _ in case.fusion.outputs:
         if into is not None and isinstance(value, Tensor):
             pairs += [((value.name, dim), (into, dim)) for dim in range(value.rank)]
-    for a, b in pairs:
-        if a in neighbours and b in neighbours:
-            neighbours[a].append(b)
-            neighbours[b].append(a)
-    classes = []
-    while neighbours:
-        found, pending = [], [next(iter(neighbours))]
-        while pending:
-            if (place := pending.pop()) in neighbours:
-                found.append(place)
-                pending += neighbours.pop(place)
-        classes.append(found)
-    return classes
+    classes = UnionFind[Place]()
+    for pair in pairs:
+        if all(place in places for place in pair):
+            classes.join(pair)
+    return list(classes.sets(places).values())
 
 
 def class_of(place: Place, case: Case) -> list[Place]:
@@ -124,7 +117,7 @@ def _op_without(op: Op, args: dict[str, Any], gone: Mapping[str, set[int]]) -> d
     read, made = gone.get(first.name, set()), gone.get(op.out.name, set())
     if not read and not made:
         return args
-    if "length" in args or SPECS[op.kind].family == "attention":
+    if has_trait(op, Trait.FIXED_RANK):
         raise Mismatch("its rank is fixed")
     if "dim" in args:
         if args["dim"] % first.rank in read:

@@ -10,12 +10,11 @@ from typing import NamedTuple
 from fuseir.analysis.sizes import solve
 from fuseir.analysis.validate import usable
 from fuseir.emit.script import emit_script
-from fuseir.emit.writer import Writer
+from fuseir.emit.writer import has_call, scope_of, tensors_read
 from fuseir.ir import Example, Fusion, Op, Scalar, Tensor, dtypes
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import defined, tensors
 from fuseir.ir.layout import strides_for
-from fuseir.ops import SPECS
 from fuseir.ops.spec import Mismatch
 from fuseir.ops.target import Target
 
@@ -93,13 +92,8 @@ class Case:
     @cached_property
     def steps(self) -> dict[str, tuple[Op, list[Tensor]]]:
         """The ops that have a call of their own, with the tensors that the call reads. A cat's pads have none."""
-        writer = Writer(self.fusion, self.sizes, self.target)
-        found = {}
-        for op in self.fusion.ops:
-            if isinstance(op.out, Tensor) and any(value.name in writer.needed for value in op.outputs):
-                needs = SPECS[op.kind].needs
-                found[op.out.name] = op, list(needs(op, writer)) if needs else op.tensors
-        return found
+        scope = scope_of(self.fusion, self.sizes, self.target)
+        return {op.out.name: (op, list(tensors_read(op, scope))) for op in self.fusion.ops if has_call(op, scope)}
 
     def type_of(self, tensor: Tensor) -> tuple[object, ...]:
         """Equal for tensors that can stand in for each other."""

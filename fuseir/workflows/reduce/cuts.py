@@ -8,6 +8,7 @@ from typing import Any
 from fuseir.ir import Fusion, Op, Output, Scalar, Tensor, dtypes
 from fuseir.ir.graph import live_ops
 from fuseir.rewrite.extract import extract
+from fuseir.unionfind import UnionFind
 from fuseir.workflows.reduce.case import Case
 from fuseir.workflows.reduce.rebuild import rebuild
 
@@ -81,24 +82,16 @@ def without_outputs(ids: Collection[OutputId], case: Case) -> Fusion | None:
 
 def connected_parts(case: Case) -> list[list[OutputId]]:
     """The outputs of each part that shares no tensor with the others, the smallest part first."""
-    neighbours: dict[str, list[str]] = {name: [] for name in case.values}
-    links = [(out.value.name, out.into) for out in case.fusion.outputs if out.into]
-    links += [(op.out.name, value.name) for op in case.fusion.ops for value in (*op.tensors, *op.outputs[1:])]
-    for a, b in links:
-        neighbours[a].append(b)
-        neighbours[b].append(a)
-    root: dict[str, str] = {}
-    sizes: dict[str, int] = {}
+    connected = UnionFind[str]()
+    for op in case.fusion.ops:
+        connected.join(value.name for value in (*op.outputs, *op.tensors))
+    for value, into, _ in case.fusion.outputs:
+        connected.join((value.name, into or value.name))
+    values = connected.sets(case.values)
     parts: dict[str, list[OutputId]] = {}
     for output in output_ids(case.fusion):
-        pending = [output[0]]
-        while pending:
-            if (name := pending.pop()) not in root:
-                root[name] = output[0]
-                sizes[output[0]] = sizes.get(output[0], 0) + 1
-                pending += neighbours[name]
-        parts.setdefault(root[output[0]], []).append(output)
-    return [parts[name] for name in sorted(parts, key=lambda name: sizes[name])]
+        parts.setdefault(connected.root(output[0]), []).append(output)
+    return [parts[root] for root in sorted(parts, key=lambda root: len(values[root]))]
 
 
 def without_ops(names: Collection[str], case: Case, expose_all: bool = False) -> Fusion | None:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from fuseir.frontend import CALLS
-from fuseir.ir import ONE, Axis, Example, Expr, Fusion, Layout, Op, Scalar, ScalarValue, Tensor, Value, integer
-from fuseir.ir.arithmetic import constant, try_evaluate
+from fuseir.ir import Axis, Example, Expr, Fusion, Layout, Op, Scalar, ScalarValue, Tensor, Value, integer
+from fuseir.ir.arithmetic import try_evaluate
 from fuseir.ir.layout import layout_of
 from fuseir.ir.values import substitute
+from fuseir.ops import SPECS
 from fuseir.ops.builder import Builder
-from fuseir.ops.spec import Mismatch
+from fuseir.ops.spec import Mismatch, Resizing
 from fuseir.rewrite.extract import extract
 from fuseir.workflows.reduce.case import Case
 
@@ -33,22 +33,6 @@ class Input(NamedTuple):
 
 OpEdit = Callable[[Op, dict[str, Any]], dict[str, Any] | Tensor]
 """From an op as it was and its arguments as they are now, its new arguments or the tensor to use in its place."""
-
-
-def axis_groups(before: Sequence[int], after: Sequence[int]) -> list[tuple[list[int], list[int]]]:
-    """The axes of a reshape's operand and result that hold the same elements. Axes of size 1 are in no group."""
-    if not all((*before, *after)):
-        return []
-    left, right = ([dim for dim, size in enumerate(shape) if size != 1][::-1] for shape in (before, after))
-    groups = []
-    while left and right:
-        xs, ys = [left.pop()], [right.pop()]
-        while gap := math.prod(before[dim] for dim in xs) - math.prod(after[dim] for dim in ys):
-            if not (right if gap > 0 else left):
-                return []
-            (ys if gap > 0 else xs).append((right if gap > 0 else left).pop())
-        groups.append((xs, ys))
-    return groups
 
 
 def rebuild(
@@ -143,58 +127,14 @@ class _Rebuilder(Builder):
         if repads:
             CALLS["cat"](self, args["xs"], args["dim"])
         else:
-            self.add(op.kind, **self._refitted(op, args))
+            refit = SPECS[op.kind].refit
+            self.add(op.kind, **(refit(op, args, Resizing(self._case.shape, self._number)) if refit else args))
         made = self.ops.pop()
         if len(made.outputs) != len(op.outputs):
             raise Mismatch("its results cannot be inferred")
         outputs: Any = tuple(new._replace(name=old.name) for new, old in zip(made.outputs, op.outputs, strict=True))
         self.ops.append(made._replace(outputs=outputs, line=op.line, implied=op.implied, assumed=op.assumed))
         self.now.update((tensor.name, tensor) for tensor in outputs)
-
-    def _refitted(self, op: Op, args: dict[str, Any]) -> dict[str, Any]:
-        if op.kind == "reshape":
-            return {**args, "shape": self._fitting_shape(op, args)}
-        if op.kind == "slice":
-            return {**args, "ranges": self._fitting_ranges(op, args)}
-        if op.kind in ("expand", "repeat") and len(args["shape"]) == args["x"].rank:
-            pairs = zip(args["x"].shape, args["shape"], strict=True)
-            fits = (size if self._number(own) in (1, self._number(size)) else own for own, size in pairs)
-            return {**args, "shape": tuple(fits)}
-        if op.kind == "linear" and "bias" in args and args["bias"].rank != args["b"].rank - 1:
-            raise Mismatch("the bias does not fit the weight")
-        return args
-
-    def _fitting_shape(self, op: Op, args: dict[str, Any]) -> tuple[ScalarValue, ...]:
-        """One size gives way: at best a large one that the edit left alone, and that is split or merged."""
-        shape: tuple[ScalarValue, ...] = args["shape"]
-        sizes, total = [self._number(size) for size in shape], math.prod(map(self._number, args["x"].shape))
-        if math.prod(sizes) == total:
-            return shape
-        before, after = self._case.shape(op.args["x"].name), self._case.shape(op.out.name)
-        kept = {ys[0] for xs, ys in axis_groups(before, after) if len(xs) == len(ys) == 1}
-        changed = {dim for dim, size in enumerate(sizes) if len(sizes) == len(after) and size != after[dim]}
-        for dim in sorted(range(len(sizes)), key=lambda dim: (dim in changed, dim in kept, -sizes[dim])):
-            others = math.prod(sizes[:dim] + sizes[dim + 1 :])
-            if others and total % others == 0:
-                return (*shape[:dim], integer(total // others), *shape[dim + 1 :])
-        raise Mismatch("no shape fits")
-
-    def _fitting_ranges(self, op: Op, args: dict[str, Any]) -> tuple[Any, ...]:
-        """Constant bounds keep their share of an axis whose size has changed."""
-        x, before = args["x"], self._case.shape(op.args["x"].name)
-        if len(args["ranges"]) != x.rank:
-            raise Mismatch("there is not one range for each axis")
-        ranges = []
-        for dim, (start, stop, step) in enumerate(args["ranges"]):
-            first, last, new = constant(start), constant(stop), self._number(x.shape[dim])
-            old = before[dim] if len(before) == x.rank else new
-            if first is not None and last is not None and (new != old or last > new):
-                old = max(old, last, 1)
-                low = min(-(-first * new // old), max(new - (last > first), 0))
-                high = min(max(last * new // old, low + 1), new) if last > first else low
-                start, stop, step = integer(low), integer(high), step if last > first else ONE
-            ranges.append((start, stop, step))
-        return tuple(ranges)
 
 
 def _loosened(example: Example) -> Example:

@@ -1,0 +1,103 @@
+"""An op's call to nvFuser's frontend, as data that a writer turns into text.
+
+An argument of a call is a value of the IR, a plain number, a list of arguments, or one of the records here.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from fuseir.diagnostics import FuseirError
+from fuseir.ir import Op, ScalarValue, Value
+from fuseir.ops.target import Target
+
+
+class Call(NamedTuple):
+    """A call of a function in `fd.ops`."""
+
+    name: str
+    args: tuple[Any, ...]
+    keywords: Mapping[str, Any]
+
+
+def ops_call(name: str, /, *args: Any, **keywords: Any) -> Call:
+    return Call(name, args, keywords)
+
+
+class DataType(NamedTuple):
+    """A dtype as an argument."""
+
+    dtype: str
+
+
+class Defined(NamedTuple):
+    """A value where the frontend takes no plain number, so that a constant needs `fd.define_scalar`."""
+
+    value: Value
+
+
+class Vector(NamedTuple):
+    """A list of sizes, each a plain number if it is constant."""
+
+    sizes: Sequence[ScalarValue]
+
+
+class Variable:
+    """A call that gets a statement of its own, so that its result can be used more than once."""
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+
+
+class Item(NamedTuple):
+    """One result of a call that has several."""
+
+    of: Variable
+    position: int
+
+
+class Composite(NamedTuple):
+    """An op that takes several statements: the variables in order, then an argument for each output."""
+
+    variables: Sequence[Variable]
+    results: Sequence[Any]
+
+
+class Scope(NamedTuple):
+    """What an op may look at to choose its call: the API, the ops around it and the actual sizes."""
+
+    target: Target
+    made_by: Mapping[str, Op]
+    use_counts: Mapping[str, int]
+    needed: set[str]
+    """The tensors that are returned, or that some call reads. A cat, for one, makes its own pads."""
+    expanded: Callable[[ScalarValue], ScalarValue]
+    """Writes a size in terms of the inputs."""
+    value_of: Callable[[ScalarValue], Any]
+
+    def number(self, size: ScalarValue) -> int:
+        """The value that a size has for the script's own inputs."""
+        known = self.value_of(size)
+        if not isinstance(known, int):
+            raise FuseirError("no-sizes", "cannot work out a size that the script needs")
+        return known
+
+    def sizes(self, sizes: Sequence[ScalarValue], feature: str) -> Vector | list[int]:
+        """A list of sizes. A release without `feature` takes only numbers, which suit only the script's own inputs."""
+        return Vector(sizes) if self.target.has(feature) else list(map(self.number, sizes))
+
+
+Emit = Callable[[Op, Scope], Call | Composite]
+
+
+def literal(value: Any) -> str:
+    """A number or None as Python source. Anything else is refused, so no text from a file becomes code."""
+    if isinstance(value, complex):
+        return f"complex({literal(value.real)}, {literal(value.imag)})"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    if value is not None and not isinstance(value, int | float):
+        raise FuseirError("type-mismatch", f"{str(value)[:40]!r} stands where a number must")
+    return repr(value)
