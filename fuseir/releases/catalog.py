@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable
 from datetime import date, timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from fuseir.releases.versions import day_of, is_build_name, number_of
+from fuseir.releases.versions import version_key as version_key
 
 
 class Package(NamedTuple):
@@ -32,11 +34,11 @@ class Build(NamedTuple):
 
     @property
     def version(self) -> str:
-        return self.name.partition(".dev")[0]
+        return number_of(self.name) or self.name
 
     @property
     def date(self) -> date:
-        return day_of(self.name[-8:])
+        return day_of(self.name)
 
     @property
     def torch(self) -> str:
@@ -48,21 +50,6 @@ class Build(NamedTuple):
         if not is_build_name(build.name) or build.package not in packages():
             raise ValueError(f"unknown build {build.name}")
         return build
-
-
-def day_of(digits: str) -> date:
-    return date(int(digits[:4]), int(digits[4:6]), int(digits[6:]))
-
-
-def is_build_name(name: str) -> bool:
-    try:
-        return bool(re.fullmatch(r"\d+\.\d+\.\d+\.dev\d{8}", name, re.ASCII) and day_of(name[-8:]))
-    except ValueError:
-        return False
-
-
-def version_key(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in version.split("."))
 
 
 def in_order(builds: Iterable[Build]) -> list[Build]:

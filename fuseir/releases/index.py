@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from fuseir.diagnostics import Diagnostic, FuseirError, warning
 from fuseir.releases.cache import cache_root, read_record, write_record
-from fuseir.releases.catalog import Build, bundled_builds, in_order, is_build_name, packages
+from fuseir.releases.catalog import Build, bundled_builds, in_order, packages
 from fuseir.releases.release import installed_builds
+from fuseir.releases.versions import is_build_name
 
 LISTING_SECONDS = 6 * 3600
 _FILE = re.compile(r"nvfuser[\w-]*?-(?P<name>[\d.]+dev\d{8})(?:-cp3(?P<minor>\d+)-(?P<tags>.*)\.whl|\.tar\.gz)")

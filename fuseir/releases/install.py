@@ -16,7 +16,7 @@ from pathlib import Path
 
 from fuseir.diagnostics import FuseirError
 from fuseir.releases.cache import Notify, cache_root, changing_cache, locked, quiet, read_record, write_record
-from fuseir.releases.catalog import Build, is_build_name, packages, version_key
+from fuseir.releases.catalog import Build, packages
 from fuseir.releases.release import (
     RECORD,
     Release,
@@ -27,6 +27,7 @@ from fuseir.releases.release import (
     release_folder,
 )
 from fuseir.releases.uv import UvError, uv
+from fuseir.releases.versions import commit_of, is_build_name, version_key
 
 
 def obtain(choice: Build | Path, notify: Notify = quiet) -> Release:
@@ -94,7 +95,7 @@ def _install(build: Build, notify: Notify) -> Release:
                 # The wheel looks for CUDA's libraries beside itself.
                 (_site(folder, python) / "nvidia").symlink_to(_site(shared, python) / "nvidia")
                 facts = inspect(folder / "bin" / "python", isolated=True)
-                commit = facts["version"].partition("+git")[2] or None
+                commit = commit_of(facts["version"])
                 write_record(folder / RECORD, {"build": build._replace(commit=commit)._asdict(), "facts": facts})
         except UvError as failure:
             raise FuseirError("install-failed", f"cannot install {build.name}: {failure}") from None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
 import subprocess
 from dataclasses import dataclass
 from datetime import date
@@ -14,7 +13,8 @@ from typing import Any, Literal
 
 from fuseir.diagnostics import FuseirError
 from fuseir.releases.cache import cache_root, damaged, read_record
-from fuseir.releases.catalog import Build, bundled_builds, day_of, days_of_version, is_build_name
+from fuseir.releases.catalog import Build, bundled_builds, days_of_version
+from fuseir.releases.versions import commit_of, day_of, is_build_name, number_of
 
 Api = Literal["legacy", "direct"]
 RECORD = "fuseir.json"
@@ -77,7 +77,7 @@ def installed_release(name: str) -> Release | None:
     if record is None:
         return None
     try:
-        release = _release(name, folder / "bin" / "python", record["facts"], day_of(name[-8:]), "")
+        release = _release(name, folder / "bin" / "python", record["facts"], day_of(name), "")
     except (ValueError, TypeError, KeyError):
         raise damaged(folder / RECORD) from None
     # A cache that was moved, or whose base Python was removed, needs a new install.
@@ -91,7 +91,7 @@ def own_release(python: Path) -> Release:
     facts = inspect(python, isolated=False)
     release = _release(str(python), python, facts, date.min, facts["stamp"])
     dated = [name for name in facts["distributions"] if is_build_name(name)]
-    days = [day_of(name[-8:]) for name in dated if name.startswith(f"{release.version}.dev")]
+    days = [day_of(name) for name in dated if number_of(name) == release.version]
     days += [b.date for b in bundled_builds() if b.commit and (release.commit or "").startswith(b.commit)]
     first, last = days_of_version(release.version)
     return _release(release.name, python, facts, days[-1] if days else first + (last - first) / 2, release.stamp)
@@ -110,14 +110,14 @@ def inspect(python: Path, isolated: bool) -> dict[str, Any]:
         raise FuseirError("bad-python", f"{python} is not a working Python") from None
     if not apis or not has_torch:
         raise FuseirError("no-nvfuser", f"{python} has no {'torch' if apis else 'nvFuser'}")
-    if not re.match(r"\d+\.\d+\.\d+", version or ""):
+    if not number_of(version or ""):
         raise FuseirError("no-nvfuser", f"the nvFuser in {python} does not state its version")
     return facts
 
 
 def _release(name: str, python: Path, facts: dict[str, Any], day: date, stamp: str) -> Release:
-    match = re.match(r"(\d+\.\d+\.\d+)(?:.*\+git([0-9a-f]+))?", facts["version"])
-    if not match:
+    number = number_of(facts["version"])
+    if number is None:
         raise ValueError(facts["version"])
     paths = tuple(map(Path, facts["paths"]))
-    return Release(name, python, match[1], day, match[2], tuple(facts["apis"]), paths, stamp)
+    return Release(name, python, number, day, commit_of(facts["version"]), tuple(facts["apis"]), paths, stamp)

@@ -13,18 +13,15 @@ from typing import NamedTuple
 
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.releases.cache import Notify, quiet
-from fuseir.releases.catalog import Build, bundled_builds, day_of, days_of_version, first_days, version_key
+from fuseir.releases.catalog import Build, bundled_builds, days_of_version, first_days
 from fuseir.releases.release import Release, installed_builds, own_release
+from fuseir.releases.versions import VERSION, day_of, version_key
 
 Choice = Build | Path
 """A build on the index, or the user's own Python."""
 Say = Callable[[Diagnostic], None]
 
-_SPELLING = re.compile(
-    r"v?(?P<version>\d{1,4}\.\d{1,4}\.\d{1,4})(?:\.dev(?P<built>\d{8}))?(?:\+git(?P<commit>[0-9a-f]{7,40}))?"
-    r"|(?P<day>\d{4}-\d\d-\d\d|\d{8})|latest",
-    re.ASCII,
-)
+_SPELLING = re.compile(rf"v?{VERSION}|(?P<day>\d{{4}}-\d\d-\d\d|\d{{8}})|latest", re.ASCII)
 
 
 class Period(NamedTuple):
