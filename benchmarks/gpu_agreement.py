@@ -18,9 +18,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
+from fuseir.probe.device import Device
+
 from fuseir.commands import loading, options, running
 from fuseir.diagnostics import FuseirError
-from fuseir.probe.device import Device
 from fuseir.probe.outcome import Outcome, segments_in
 from fuseir.probe.runner import Limits, Runner
 from fuseir.probe.trial import Trial

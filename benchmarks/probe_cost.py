@@ -20,8 +20,9 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT))
 
-from fuseir.commands import loading, options, running  # noqa: E402
 from fuseir.probe.device import Device, environment  # noqa: E402
+
+from fuseir.commands import loading, options, running  # noqa: E402
 from fuseir.probe.runner import Runner  # noqa: E402
 from fuseir.releases.release import Release  # noqa: E402
 

@@ -24,8 +24,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from fuseir.commands import running
 from fuseir.probe.device import Device
+
+from fuseir.commands import running
 from fuseir.probe.runner import Limits, Runner
 
 DEFAULT_RELEASE = "0.2.22.dev20241030"

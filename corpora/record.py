@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from fuseir.probe.device import Device
+
 from fuseir.probe.runner import Runner
 from fuseir.releases.spec import open_release
 

@@ -1,23 +1,39 @@
 """Read, check, rewrite and run nvFuser fusions. Only the names in `__all__` are public: see docs/python.md."""
 
-from fuseir.analysis.reference.evaluation import Evaluation
-from fuseir.api import FuseirWarning, check, emit, evaluate, guard, read, read_all, rewrite
+# Four functions have the names of subpackages. Python binds a subpackage to its name when it first loads it, so each
+# must be loaded before the functions are bound. The API's own imports load `read` and `emit`.
+import fuseir.check
+import fuseir.rewrite  # noqa: F401
+from fuseir.api.calls import FuseirWarning
+from fuseir.api.fusions import check, emit, evaluate, guard, read, read_all
+from fuseir.api.workflows import bisect, diff, reduce, rewrite, run
+from fuseir.changes import Difference
 from fuseir.diagnostics import Diagnostic, FuseirError
 from fuseir.ir import Fusion
+from fuseir.records import Bisection, Evaluation, Progress, Reduction, Run
 from fuseir.version import __version__
 
 __all__ = [
+    "Bisection",
     "Diagnostic",
+    "Difference",
     "Evaluation",
     "FuseirError",
     "FuseirWarning",
     "Fusion",
+    "Progress",
+    "Reduction",
+    "Run",
     "__version__",
+    "bisect",
     "check",
+    "diff",
     "emit",
     "evaluate",
     "guard",
     "read",
     "read_all",
+    "reduce",
     "rewrite",
+    "run",
 ]

@@ -27,7 +27,7 @@ from fuseir.version import __version__
 
 class _App(typer.Typer):
     def __call__(self, *args: Any, **options: Any) -> Any:
-        """Building the options of every command takes as long as parsing a small dump, so build only one's."""
+        """Build only the command that is named, since building them all takes as long as parsing a small dump."""
         words = (args[0] if args else options.get("args")) or sys.argv[1:]
         named = [found for found in self.registered_commands if [found.name] == list(words[:1])]
         narrowed = copy.copy(self)
@@ -59,18 +59,6 @@ def main(
     atexit.register(gc.freeze)
 
 
-for _command in (
-    parse,
-    check,
-    guard,
-    emit,
-    run,
-    rewrite,
-    diff,
-    view,
-    bisect,
-    reduce,
-    dump,
-):
+for _command in (parse, check, guard, emit, run, rewrite, diff, view, bisect, reduce, dump):
     app.command(_command.__name__)(reporting_errors(with_groups(_command)))
 app.add_typer(releases.app, name="releases")

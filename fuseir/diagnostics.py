@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning", "note"]
@@ -35,6 +36,10 @@ def note(code: str, message: str, line: int | None = None, *values: str) -> Diag
     return Diagnostic(code, "note", message, line, values)
 
 
+def first_error(diagnostics: Iterable[Diagnostic]) -> Diagnostic | None:
+    return next((found for found in diagnostics if found.severity == "error"), None)
+
+
 class FuseirError(Exception):
     """Input or usage that fuseir cannot work with. The command line prints it and exits 2."""
 
@@ -42,6 +47,10 @@ class FuseirError(Exception):
         super().__init__(code, message, line, source)
         self.diagnostic = error(code, message, line)
         self.source = source
+
+    @classmethod
+    def of(cls, found: Diagnostic, source: str | None = None) -> FuseirError:
+        return cls(found.code, found.message, found.line, source)
 
     def __str__(self) -> str:
         line, message = self.diagnostic.line, self.diagnostic.message

@@ -10,6 +10,13 @@ from pathlib import Path
 from fuseir.diagnostics import FuseirError
 
 
+def refuse_to_overwrite(path: Path | None, *sources: str | Path | None) -> None:
+    for source in sources:
+        with contextlib.suppress(OSError):
+            if path is not None and source not in (None, "-") and path.is_file() and path.samefile(str(source)):
+                raise FuseirError("would-overwrite", f"{path} is also an input; write the result to another file")
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     data = content.encode() if isinstance(content, str) else content
     try:

@@ -12,9 +12,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from fuseir.probe.device import Device, build_device, environment
 
 from fuseir.diagnostics import FuseirError
-from fuseir.probe.device import Device, build_device, environment
 from fuseir.releases.catalog import bundled_builds
 from fuseir.releases.release import Release, installed_names, installed_release, own_release
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from fuseir.editor import Editor
 from fuseir.ir import ONE, Fusion, Op, Tensor, integer
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import is_printed
@@ -22,7 +23,7 @@ _BEFORE_THE_PASS = ("before-concretization", "concretized")
 
 
 def shows_moved_repeat(fusion: Fusion) -> bool:
-    """The pass squeezes the expanded axis of the repeat away, and repeats again further on."""
+    """Whether nvFuser has moved a repeat: it squeezes the expanded axis away, and repeats again further on."""
     squeezes = (op for op in fusion.ops if op.kind == "squeeze" and op.tensors)
     repeats = (op for op in fusion.ops if op.kind in ("repeat", "reshape") and op.tensors)
     return (
@@ -62,7 +63,7 @@ def _shrunk(op: Op, builder: Builder) -> Op:
 
 
 def _expanded(op: Op, builder: Builder) -> Op:
-    """If the output is printed with an expanded axis that the op does not give, an expand follows the op."""
+    """Add the expand that is missing, if the output is printed with an expanded axis that the op does not give."""
     inferred = infer_axes(SPECS[op.kind], op.args, Rules())[0] if len(op.outputs) == 1 else ()
     axes = zip(op.out.dims, (axis for axis in inferred if axis.kind != "r"), strict=False)
     if not any(have.is_expanded and want.kind == "b" and constant(want.size) == 1 for have, want in axes):
@@ -97,15 +98,12 @@ def refreshed_ops(op: Op, builder: Builder, moved_repeat: bool) -> list[Op]:
     return [*builder.ops, last]
 
 
-def refreshed(fusion: Fusion) -> Fusion:
+def with_stale_sizes_fixed(fusion: Fusion) -> Fusion:
+    """The fusion with ops that say what nvFuser makes of each stale size."""
     moved_repeat = shows_moved_repeat(fusion)
     if not moved_repeat and not any(map(_may_lack_expand, fusion.ops)):
         return fusion
-    builder = Builder(fusion)
-    made = [refreshed_ops(op, builder, moved_repeat) for op in fusion.ops]
-    names = {ops[-1].out.name: [op.out.name for op in ops] for ops in made}
-    segments = tuple(
-        segment._replace(ops=tuple(name for own in segment.ops for name in names.get(own, [own])))
-        for segment in fusion.segments
-    )
-    return fusion._replace(ops=tuple(op for ops in made for op in ops), segments=segments)
+    editor = Editor(fusion)
+    for op in fusion.ops:
+        editor.replace(op, refreshed_ops(op, editor, moved_repeat))
+    return editor.edited()

@@ -1,14 +1,30 @@
-"""What a command must know before it relies on a fusion's meaning."""
+"""Validates a fusion where it enters, so that what needs its meaning can rely on it."""
 
 from __future__ import annotations
 
-from fuseir.analysis.stale import refreshed
-from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
-from fuseir.ir import Fusion, Op, Tensor, dtypes
+from collections.abc import Iterable
+from typing import Any
+
+from fuseir.analysis.stale import with_stale_sizes_fixed
+from fuseir.diagnostics import Diagnostic, FuseirError, first_error, note, warning
+from fuseir.ir import Example, Fusion, Op, Tensor, dtypes
 from fuseir.ir.graph import in_order, live_ops, tensors
 from fuseir.ops import SPECS, spec_of
 from fuseir.ops.spec import Mismatch, Rules
 from fuseir.ops.typecheck import check_types
+
+
+class Valid(Fusion):
+    """A fusion that `validate` has passed. An edited copy of one is a plain Fusion again."""
+
+    __slots__ = ()
+
+    @classmethod
+    def _make(cls, fields: Iterable[Any]) -> Any:  # type: ignore[override]
+        return Fusion._make(fields)
+
+    def with_examples(self, examples: tuple[Example | None, ...]) -> Valid:
+        return Valid(*self._replace(examples=examples))
 
 
 def scheduling_of(fusion: Fusion) -> str | None:
@@ -30,14 +46,15 @@ def mismatch_error(op: Op, why: Mismatch) -> FuseirError:
     return FuseirError("type-mismatch", f"{op.out.name} = {op.kind}(...) is not valid: {why}", op.line)
 
 
-def well_formed(fusion: Fusion) -> Fusion:
-    """The fusion with producers first. Raises FuseirError unless each value is defined once and is well typed.
+def validate(fusion: Fusion) -> Valid:
+    """Check that each value is defined once and is well typed, and put producers first. Raises FuseirError.
 
     Opaque ops and ops that lead to no output stay in it, unchecked.
     """
-    for found in fusion.diagnostics:
-        if found.severity == "error":
-            raise FuseirError(found.code, found.message, found.line)
+    if isinstance(fusion, Valid):
+        return fusion
+    if failure := first_error(fusion.diagnostics):
+        raise FuseirError.of(failure)
     if why := scheduling_of(fusion):
         message = (
             f"{why}, so the brackets show loops, not shapes. Use an earlier stage: --fusion N, or "
@@ -46,7 +63,7 @@ def well_formed(fusion: Fusion) -> Fusion:
         raise FuseirError("scheduled", message, fusion.line)
     if not fusion.outputs:
         raise FuseirError("no-outputs", "the fusion has no outputs", fusion.line)
-    fusion = refreshed(fusion)
+    fusion = with_stale_sizes_fixed(fusion)
     live = live_ops(fusion)
     made: set[str] = set()
     for line, values in ((fusion.line, fusion.inputs), *((op.line, op.outputs) for op in fusion.ops)):
@@ -67,12 +84,11 @@ def well_formed(fusion: Fusion) -> Fusion:
             check_types(op, rules)
         except Mismatch as why_not:
             raise mismatch_error(op, why_not) from None
-    return fusion._replace(ops=tuple(ordered))
+    return Valid(*fusion._replace(ops=tuple(ordered)))
 
 
-def usable(fusion: Fusion) -> Fusion:
-    """The ops that the outputs need, producers first. Raises FuseirError unless fuseir knows what they mean."""
-    fusion = well_formed(fusion)
+def live_part(fusion: Valid) -> Valid:
+    """The ops that the outputs need. Raises FuseirError unless fuseir knows what they mean."""
     live = live_ops(fusion)
     for op in live:
         spec_of(op)
@@ -89,7 +105,7 @@ def usable(fusion: Fusion) -> Fusion:
                 f"{output.value.name} is written into {output.into}, which is not an input tensor",
                 fusion.line,
             )
-    return fusion._replace(ops=tuple(live))
+    return Valid(*fusion._replace(ops=tuple(live)))
 
 
 def assumptions(fusion: Fusion) -> list[Diagnostic]:

@@ -1,5 +1,5 @@
 """The released address of `fuseir.guard`."""
 
-from fuseir.api import guard
+from fuseir.api.fusions import guard
 
 __all__ = ["guard"]

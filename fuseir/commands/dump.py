@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from fuseir.commands.writing import refuse_to_overwrite
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
-from fuseir.files import write_atomically
-from fuseir.report.terminal import say
+from fuseir.files import refuse_to_overwrite, write_atomically
+from fuseir.probe.devices import DEVICES, choose_device
+from fuseir.report.terminal import Terminal, say
 from fuseir.words import count
+from fuseir.workflows.options import open_release
 
 
 def _unused_path() -> Path:
@@ -20,13 +21,11 @@ def _unused_path() -> Path:
 def _environment(nvfuser: str | None, on: str | None) -> dict[str, str]:
     if nvfuser is None and on is None:
         return dict(os.environ)
-    from fuseir.probe.device import choose_device, environment, require_device
-    from fuseir.releases.spec import open_release
-    from fuseir.report.releases import show_progress
+    from fuseir.probe.devices.device import environment
 
     device = choose_device(on or "gpu")
-    require_device(device)
-    return environment(open_release(nvfuser, lambda found: say([found]), show_progress), device)
+    device.require()
+    return environment(open_release(nvfuser, Terminal()), device)
 
 
 def dump(
@@ -39,7 +38,7 @@ def dump(
     ] = False,
     nvfuser: Annotated[str | None, typer.Option(metavar="RELEASE|PYTHON", help="Make `python` this release's.")] = None,
     on: Annotated[
-        str | None, typer.Option(metavar="compile|gpu", help="`compile` needs no GPU, and computes nothing.")
+        str | None, typer.Option(metavar="|".join(DEVICES), help="`compile` needs no GPU, and computes nothing.")
     ] = None,
 ) -> None:
     """Run a program and save its fusions, with the inputs, fill values and aliases that a printed dump loses.

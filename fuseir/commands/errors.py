@@ -6,29 +6,16 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import typer
 
 from fuseir.diagnostics import Diagnostic, FuseirError
 from fuseir.report.terminal import say
+from fuseir.workflows.options import source_name
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-
-
-def source_name(file: str) -> str:
-    return "<stdin>" if file == "-" else file
-
-
-@contextlib.contextmanager
-def located_in(file: str) -> Iterator[None]:
-    """Errors raised in here are about this file."""
-    try:
-        yield
-    except FuseirError as failure:
-        failure.source = failure.source or source_name(file)
-        raise
 
 
 def _fail(diagnostic: Diagnostic, source: str | None) -> typer.Exit:
@@ -46,9 +33,10 @@ def reporting_errors(command: Command) -> Command:
                 sys.stdout.flush()
         except FuseirError as failure:
             about_file = failure.diagnostic.line is not None and isinstance(options.get("file"), str)
-            raise _fail(
-                failure.diagnostic, failure.source or (source_name(options["file"]) if about_file else None)
-            ) from None
+            source = source_name(options["file"]) if about_file else None
+            raise _fail(failure.diagnostic, failure.source or source) from None
+        except KeyboardInterrupt:
+            raise typer.Exit(130) from None
         except MemoryError:
             raise _fail(FuseirError("too-large", "ran out of memory").diagnostic, None) from None
         except OSError as failure:

@@ -3,9 +3,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fuseir.commands import errors, loading, options, writing
-from fuseir.diagnostics import Diagnostic, FuseirError, note
-from fuseir.report.terminal import say
+from fuseir.commands import options, writing
+from fuseir.diagnostics import Diagnostic, note
+from fuseir.report.terminal import Terminal, say
+from fuseir.workflows.options import Selection, located_in, source_name
 
 if TYPE_CHECKING:
     from fuseir.ir import Example
@@ -14,7 +15,9 @@ _LARGEST_TYPE_LIST = 1 << 20
 
 
 def _given(path: Path, said: list[Diagnostic]) -> list["Example"]:
-    examples, tensors = loading.read_inputs(path)
+    from fuseir.workflows.loading import read_inputs
+
+    examples, tensors = read_inputs(path)
     if tensors is not None:
         said.append(
             note("guard-unchecked", "saving moves tensors between devices, so those of a .pt file are not checked")
@@ -43,32 +46,6 @@ def _types_in(file: str) -> str | None:
     return text if looks_like_types(text) else None
 
 
-def load_guarded(selection: options.Selection, *, needs_layout: bool) -> loading.Loaded:
-    """Loads a fusion for `run`, which moves tensors to its device and takes no gradients, so neither is checked.
-
-    A mismatch in `--inputs` stops the run. One in strides only warns where torch does the work, and any in a script's
-    own inputs only warns, since it may be what the script reproduces.
-    """
-    from fuseir.analysis.guard.mismatches import LAYOUT_CODES, fusion_mismatches
-
-    loaded = loading.load(selection)
-    given = [one._replace(device=None) for one in loaded.fusion.examples if one is not None]
-    if not given or len(given) != len(loaded.fusion.examples):
-        return loaded
-    with errors.located_in(loaded.source):
-        found = fusion_mismatches(loaded.fusion._replace(examples=()), given)
-
-    def stops(one: Diagnostic) -> bool:
-        return selection.inputs is not None and (needs_layout or one.code not in LAYOUT_CODES)
-
-    found = [one for one in found if one.severity == "error" or (one.severity == "warning" and needs_layout)]
-    found = [one if stops(one) else one._replace(severity="warning") for one in found]
-    say(found, loaded.source)
-    if any(one.severity == "error" for one in found):
-        raise FuseirError("input-mismatch", f"the inputs in {selection.inputs} do not fit the fusion")
-    return loaded
-
-
 def guard(
     inputs: Annotated[Path, typer.Option("--inputs", metavar="PATH", help="The inputs, in a .pt or .json file.")],
     file: Annotated[
@@ -94,6 +71,7 @@ def guard(
     from fuseir.analysis.guard.mismatches import fusion_mismatches, type_mismatches
     from fuseir.analysis.guard.torchscript import read_types
     from fuseir.report.check import tally
+    from fuseir.workflows.loading import load
 
     notes: list[Diagnostic] = []
     given = _given(inputs, notes)
@@ -102,11 +80,11 @@ def guard(
         found += type_mismatches([one for text in expect for one in read_types(text)], given, not no_grad)
     file = file if expect else file or "-"
     if file is not None:
-        with errors.located_in(file):
+        with located_in(file):
             if (text := _types_in(file)) is not None:
                 found += type_mismatches(read_types(text), given, not no_grad)
             else:
-                chosen = loading.load(options.Selection(file, fusion, segment, permutations=permute)).fusion
+                chosen = load(Selection(file, fusion, segment, permutations=permute), Terminal()).fusion
                 # --expect has the last word on requires_grad, which is no part of a fusion.
                 found += fusion_mismatches(chosen._replace(examples=()) if expect else chosen, given, not no_grad)
     found = list(dict.fromkeys([*found, *notes]))
@@ -114,7 +92,7 @@ def guard(
         writing.write_json({"diagnostics": [one.to_json() for one in found]})
     else:
         for one in found:
-            say([one], file and errors.source_name(file))
+            say([one], file and source_name(file))
         writing.write(f"the inputs do not fit: {tally(found)}\n" if tally(found) else "the inputs fit\n", None)
     if tally(found):
         raise typer.Exit(1)

@@ -2,20 +2,37 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-_WHICH, _FACTS = "Which fusion", "What a dump leaves out"
+from fuseir.emit.formats import FORMATS
+from fuseir.probe.devices import DEVICES
+from fuseir.workflows.options import REGRESSIONS, Probing, Selection
+
+_WHICH, _FACTS, _RUNNING = "Which fusion", "What a dump leaves out", "Running nvFuser"
 
 
-class ApiChoice(str, Enum):
-    auto = "auto"
-    direct = "direct"
-    legacy = "legacy"
+def _choice(names: Iterable[str]) -> Any:
+    """The type of an option that takes one of these words. A command gets the word as a plain string."""
+    return Enum("Choice", {name: name for name in names}, type=str)
+
+
+if TYPE_CHECKING:
+    ApiChoice = str
+    DeviceChoice = str
+    PlaceChoice = str
+    FormatChoice = str
+    RegressChoice = str
+else:
+    ApiChoice = _choice(("auto", "direct", "legacy"))
+    DeviceChoice = _choice(DEVICES)
+    PlaceChoice = _choice(("torch", *DEVICES))
+    FormatChoice = _choice(FORMATS)
+    RegressChoice = _choice(REGRESSIONS)
 
 
 File = Annotated[
@@ -65,32 +82,65 @@ Aliases = Annotated[
 ]
 
 
-class Selection(NamedTuple):
-    """The file, and the options that say which fusion in it is meant and what its text leaves out."""
+Nvfuser = Annotated[
+    str | None,
+    typer.Option(
+        metavar="RELEASE|PYTHON",
+        help="A version, a dated build, a date, `latest`, or the path of a Python. Installed if need be. "
+        "The default is this Python's nvFuser, or else `latest`.",
+        rich_help_panel=_RUNNING,
+    ),
+]
+_GpuModel = Annotated[
+    str | None,
+    typer.Option(
+        "--gpu",
+        metavar="MODEL",
+        help="The GPU that `--on compile` models: H100 (the default), A100 or L40S.",
+        rich_help_panel=_RUNNING,
+    ),
+]
+_Timeout = Annotated[
+    float, typer.Option(metavar="SECONDS", help="The time limit of one probe.", rich_help_panel=_RUNNING)
+]
+_Memory = Annotated[
+    float, typer.Option(metavar="GB", help="The limit on one probe's host memory.", rich_help_panel=_RUNNING)
+]
+Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, help="How many probes to run at once.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Forget the results of earlier runs.")]
 
-    file: File = "-"
-    fusion: FusionNumber = None
-    segment: SegmentNumber = None
-    inputs: InputsPath = None
-    shapes: Shapes = None
-    fills: Fills = None
-    permutations: Permutations = None
-    aliases: Aliases = None
+_GROUPS: dict[Any, tuple[Any, ...]] = {
+    Selection: (File, FusionNumber, SegmentNumber, InputsPath, Shapes, Fills, Permutations, Aliases),
+    Probing: (Api, _GpuModel, _Timeout, _Memory),
+}
+"""The options that fill the first fields of each record."""
+
+
+def _parameters_of(group: Any) -> Iterator[inspect.Parameter]:
+    for name, annotation in zip(group._fields, _GROUPS[group], strict=False):
+        default = "auto" if annotation is Api else group._field_defaults[name]
+        yield inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _plain(value: Any) -> Any:
+    """A choice as its word, with None for `auto`."""
+    return value if not isinstance(value, Enum) else None if value.value == "auto" else value.value
 
 
 def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
-    """typer has no groups of options. A parameter whose type is a NamedTuple stands for that tuple's fields."""
+    """Let one parameter of a command stand for a group of options, which typer has no way to do."""
     declared = inspect.signature(command).parameters.values()
-    groups = {one.name: one.annotation for one in declared if hasattr(one.annotation, "_fields")}
+    groups = {one.name: group for one in declared for group in _GROUPS if one.annotation is group}
     parameters = [
         field.replace(kind=inspect.Parameter.KEYWORD_ONLY)
         for one in declared
-        for field in (inspect.signature(one.annotation).parameters.values() if one.name in groups else [one])
+        for field in (_parameters_of(one.annotation) if one.name in groups else [one])
     ]
 
     @functools.wraps(command)
-    def run(**given: Any) -> Any:
-        grouped = {name: group(*map(given.pop, group._fields)) for name, group in groups.items()}
+    def run(**options: Any) -> Any:
+        given = {name: _plain(value) for name, value in options.items()}
+        grouped = {name: group(*map(given.pop, group._fields[: len(_GROUPS[group])])) for name, group in groups.items()}
         return command(**given, **grouped)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

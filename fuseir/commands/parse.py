@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fuseir.commands import errors, loading, options, writing
+from fuseir.commands import options, writing
 from fuseir.diagnostics import Diagnostic
-from fuseir.report.terminal import plain, say
+from fuseir.files import refuse_to_overwrite
+from fuseir.report.terminal import Terminal, plain, say
+from fuseir.workflows.options import Selection
 
 if TYPE_CHECKING:
     from fuseir.ir import Fusion
@@ -38,7 +40,7 @@ def _render(numbered: Iterable[tuple[int, "Fusion"]], format: Format, said: list
         return map(to_dot, fusions)
     from fuseir.emit.text import emit_text
 
-    return ("\n" * bool(at) + plain(emit_text(fusion)) for at, fusion in enumerate(fusions))
+    return (("\n" if at else "") + plain(emit_text(fusion)) for at, fusion in enumerate(fusions))
 
 
 def parse(
@@ -47,19 +49,21 @@ def parse(
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on an unread statement or an unknown op.")] = False,
     as_json: options.AsJson = False,
     output: options.OutputPath = None,
-    selection: options.Selection,
+    selection: Selection,
 ) -> None:
     """Show the fusions that a dump, a log or a script holds.
 
     Example: NVFUSER_DUMP=segmented_fusion python model.py | fuseir parse
     """
-    writing.refuse_to_overwrite(output, selection.file, selection.inputs)
-    format = Format.json if as_json else format
+    from fuseir.workflows.loading import select, stream_fusions
+
+    refuse_to_overwrite(output, selection.file, selection.inputs)
+    format = Format.json if as_json else Format(format)
     said: list[Diagnostic] = []
     found: dict[Diagnostic, None] = {}
-    fusions: Iterator[tuple[int, Fusion]] = enumerate(loading.stream_fusions(selection.file, said))
-    if selection != options.Selection(selection.file):
-        fusions = iter([(selection.fusion or 0, loading.select([one for _, one in fusions], selection, said).fusion)])
+    fusions: Iterator[tuple[int, Fusion]] = enumerate(stream_fusions(selection, said, Terminal()))
+    if selection != Selection(selection.file):
+        fusions = iter([(selection.fusion or 0, select([one for _, one in fusions], selection, said).fusion)])
     first = next(fusions)
 
     def noted() -> Iterator[tuple[int, "Fusion"]]:
@@ -72,7 +76,7 @@ def parse(
             yield index, one
 
     writing.write(_render(noted(), format, said), output)
-    say([*found, *said], errors.source_name(selection.file))
+    say([*found, *said], selection.source)
     if any(one.severity == "error" for one in found):
         raise typer.Exit(2)
     if strict and any(one.code in _NOT_UNDERSTOOD for one in found):

@@ -2,9 +2,11 @@ from typing import Annotated
 
 import typer
 
-from fuseir.commands import errors, options, running, writing
+from fuseir.commands import errors, options, writing
 from fuseir.diagnostics import FuseirError, note
+from fuseir.report.terminal import Terminal
 
+_TERMINAL = Terminal()
 app = typer.Typer(
     no_args_is_help=True,
     help="Manage nvFuser releases, in $FUSEIR_CACHE or the user's cache folder.\n\nExample: fuseir releases list",
@@ -28,7 +30,7 @@ def list_releases(
 
     catalog = Catalog(in_order(installed_builds())) if installed else load_catalog(refresh=True)
     if catalog.offline:
-        running.tell(catalog.offline)
+        _TERMINAL.tell(catalog.offline)
     source = "cache" if installed else "bundled table" if catalog.offline else "index"
     report = releases_json(catalog.builds, source)
     if as_json:
@@ -54,21 +56,21 @@ def install(
     builds: dict[str, Build] = {}
     for spelling in releases:
         is_range = ".." in spelling or "," in spelling
-        for choice in choose_range(spelling, running.tell) if is_range else [choose(spelling, running.tell)]:
+        for choice in choose_range(spelling, _TERMINAL.tell) if is_range else [choose(spelling, _TERMINAL.tell)]:
             if not isinstance(choice, Build):
                 raise FuseirError("bad-release", f"{choice} is a Python of your own, and needs no install")
             if choice.pythons or not is_range:
                 builds[choice.name] = choice
     if len(builds) > 1 and (megabytes := download_megabytes(builds.values())):
-        running.progress(f"{len(builds)} releases: up to {size_text(megabytes)} to download")
+        _TERMINAL.notify(f"{len(builds)} releases: up to {size_text(megabytes)} to download")
     done, failed = [], []
     for build in builds.values():
         try:
-            done.append({"release": build.name, "python": str(obtain(build, running.progress).python)})
+            done.append({"release": build.name, "python": str(obtain(build, _TERMINAL.notify).python)})
         except FuseirError as failure:
             if failure.diagnostic.code != "install-failed":
                 raise
-            running.tell(failure.diagnostic)
+            _TERMINAL.tell(failure.diagnostic)
             failed.append(build.name)
     if as_json:
         writing.write_json({"installed": done, "failed": failed})
@@ -100,15 +102,15 @@ def remove(
     names = list(present) if everything else []
     for spelling in releases or ():
         found = [name for name in present if spelling in (name, name.partition(".dev")[0])]
-        if not found and name_of(choice := choose(spelling, running.tell)) not in present:
+        if not found and name_of(choice := choose(spelling, _TERMINAL.tell)) not in present:
             raise FuseirError("not-installed", f"{name_of(choice)} is not installed; nothing was removed")
         names += found or [name_of(choice)]
     names = list(dict.fromkeys(names))
     for name in names:
-        install.remove(name, running.progress)
-    environments = install.remove_unused_environments(running.progress)
+        install.remove(name, _TERMINAL.notify)
+    environments = install.remove_unused_environments(_TERMINAL.notify)
     if environments:
-        running.tell(note("uv-cache", "uv keeps its own link to each file; `uv cache clean` frees the rest"))
+        _TERMINAL.tell(note("uv-cache", "uv keeps its own link to each file; `uv cache clean` frees the rest"))
     if as_json:
         writing.write_json({"removed": names, "environments": environments})
     else:

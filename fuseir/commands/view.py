@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from fuseir.commands import errors, loading, options, writing
+from fuseir.commands import options, writing
 from fuseir.diagnostics import Diagnostic, FuseirError, warning
-from fuseir.report.terminal import say
+from fuseir.files import refuse_to_overwrite
+from fuseir.report.terminal import Terminal, say
+from fuseir.workflows.options import Selection, located_in
 
 if TYPE_CHECKING:
     from fuseir.analysis.diff import Difference
@@ -55,7 +57,7 @@ def _all_stages(fusions: Sequence["Fusion"], said: list[Diagnostic]) -> list["St
 
 
 def _script_lines(file: str, stages: Sequence["Stage"]) -> dict[int, str]:
-    """A pipe cannot be read again, and the lines that JSON names are those of another text."""
+    """The source line of each op of a script. A pipe cannot be read again, and JSON names the lines of another text."""
     from fuseir.read.source import text_chunks
 
     wanted = {op.line for stage in stages if stage.fusion.stage == "script" for op in stage.fusion.ops}
@@ -77,29 +79,30 @@ def _script_lines(file: str, stages: Sequence["Stage"]) -> dict[int, str]:
 def view(
     *,
     output: options.OutputPath = None,
-    selection: options.Selection,
+    selection: Selection,
 ) -> None:
     """Draw the fusions as one HTML page that works offline, with segments, search and the checker's findings.
 
     Example: fuseir view model.log -o model.html
     """
     from fuseir.report.page import Stage, to_page
+    from fuseir.workflows.loading import select, stream_fusions
 
-    writing.refuse_to_overwrite(output, selection.file, selection.inputs)
+    refuse_to_overwrite(output, selection.file, selection.inputs)
     if output is None and sys.stdout.isatty():
         raise FuseirError("bad-usage", "name the page to write, as in -o page.html")
-    source = errors.source_name(selection.file)
+    source = selection.source
     said: list[Diagnostic] = []
     try:
-        fusions = list(loading.stream_fusions(selection.file, said))
-        if selection == options.Selection(selection.file):
+        fusions = list(stream_fusions(selection, said, Terminal()))
+        if selection == Selection(selection.file):
             stages = _all_stages(fusions, said)
         else:
-            chosen = loading.select(fusions, selection, said).fusion
+            chosen = select(fusions, selection, said).fusion
             stages = [Stage(selection.fusion or 0, chosen, _findings(chosen))]
         unread = [found for stage in stages for found in stage.fusion.diagnostics]
         said += unread
-        with errors.located_in(selection.file):
+        with located_in(selection.file):
             writing.write(to_page(stages, os.path.basename(source), _script_lines(selection.file, stages)), output)
     finally:
         say(said, source)

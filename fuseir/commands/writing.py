@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from fuseir.diagnostics import FuseirError
+from fuseir.diagnostics import Diagnostic
+from fuseir.emit.formats import Request
+from fuseir.emit.formats import write as in_format
 from fuseir.files import write_atomically
-
-
-def refuse_to_overwrite(path: Path | None, *sources: str | Path | None) -> None:
-    for source in sources:
-        with contextlib.suppress(OSError):
-            if path is not None and source not in (None, "-") and path.is_file() and path.samefile(str(source)):
-                raise FuseirError("would-overwrite", f"{path} is also an input; write the result to another file")
+from fuseir.ir import Fusion
+from fuseir.report.terminal import say
+from fuseir.workflows.options import located_in
 
 
 def write(text: str | Iterable[str], path: Path | None) -> None:
-    """Pieces go to standard output as they come. A file appears whole or not at all."""
+    """Write to a file, whole or not at all, or to standard output piece by piece."""
     pieces = [text] if isinstance(text, str) else text
     if path is not None and str(path) != "-":
         write_atomically(path, "".join(pieces))
@@ -33,3 +30,17 @@ def write(text: str | Iterable[str], path: Path | None) -> None:
 
 def write_json(report: Any, path: Path | None = None) -> None:
     write(json.dumps(report, indent=2) + "\n", path)
+
+
+def write_fusion(
+    fusion: Fusion,
+    source: str,
+    format: str,
+    path: Path | None,
+    api: str | None,
+    release: str | None,
+    said: Sequence[Diagnostic] = (),
+) -> None:
+    with located_in(source):
+        text = in_format(fusion, format, Request(lambda found: say(found, source), api, release, said))
+    write(text, path)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from fuseir.diagnostics import Diagnostic
+from fuseir.emit.formats import Request
 from fuseir.ir import Axis, Const, Domains, Example, Expr, Fusion, Op, Scalar, Tensor
 from fuseir.ir.graph import defined
 from fuseir.ir.values import fold
@@ -127,3 +128,7 @@ def json_pieces(fusions: Iterable[Fusion], diagnostics: Sequence[Diagnostic] = (
 
 def emit_json(fusions: Iterable[Fusion], diagnostics: Sequence[Diagnostic] = ()) -> str:
     return "".join(json_pieces(fusions, diagnostics))
+
+
+def write(fusion: Fusion, request: Request) -> str:
+    return emit_json([fusion], request.diagnostics)

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
 import textwrap
 from collections.abc import Sequence
-from typing import Literal
 
-from fuseir.analysis.reference.inputs import WHOLE_RANGE
-from fuseir.analysis.sizes import Sizes, solve
-from fuseir.analysis.validate import assumptions, usable
-from fuseir.diagnostics import FuseirError
+from fuseir.analysis.caveats import prepare
+from fuseir.analysis.check.storage import Storage
+from fuseir.analysis.check.versions import affected_releases, version_hazards
+from fuseir.analysis.reference.inputs import input_code
+from fuseir.analysis.sizes import Sized, Sizes
+from fuseir.analysis.validate import assumptions
+from fuseir.diagnostics import FuseirError, note
+from fuseir.emit.formats import Request
+from fuseir.emit.guards import script_preamble
+from fuseir.emit.targets import targets_for
 from fuseir.emit.writer import Writer
-from fuseir.ir import Example, Fusion, Layout, Scalar, Tensor, dtypes
+from fuseir.ir import Example, Fusion, Layout, Scalar, Tensor
 from fuseir.ir.arithmetic import constant
-from fuseir.ir.graph import dead_ends, in_order, is_printed, number, pruned, with_dead_ends_returned
-from fuseir.ir.layout import layout_of, memory_order, storage_size, strides_for
-from fuseir.ops.calls import DataType, Defined, literal, ops_call
+from fuseir.ir.graph import in_order, is_printed, live_ops, number, pruned
+from fuseir.ir.layout import layout_of, memory_order
+from fuseir.ops.calls import DataType, Defined, ops_call
 from fuseir.ops.target import Target
 
-InputStyle = Literal["random", "empty"]
 MODULES = {"direct": "nvfuser_direct", "legacy": "nvfuser"}
 
 
@@ -49,46 +52,6 @@ def _definition(fusion: Fusion, value: Tensor | Scalar, example: Example, writer
     return f"fd.define_tensor({options})"
 
 
-def _elements(example: Example, shape: tuple[int, ...]) -> str:
-    name = example.dtype or "float32"
-    category = dtypes.category(name)
-    device = f'device="{example.device}"'
-    options = f"dtype=torch.{name}, {device}"
-    if example.data is not None:
-        return f"torch.tensor([{', '.join(map(literal, example.data))}], {options}).reshape({shape})"
-    if example.pattern is not None and example.pattern[0] == "order":
-        return f"torch.rand({shape}).argsort({example.pattern[1]:d}).to({options})"
-    if example.pattern is not None:
-        return f"(torch.arange(1, {shape[0] + 1}) * {example.pattern[1]:d} // {shape[0]}).to({options})"
-    if example.bounds is not None and example.bounds[0] == example.bounds[1]:
-        return f"torch.full({shape}, {literal(example.bounds[0])}, {options})"
-    if name == "uint64" or (category == dtypes.FLOATING and dtypes.DTYPES[name].bits < 16):
-        # torch has no generator for these.
-        stand_in = example._replace(dtype="int64" if name == "uint64" else "float32")
-        return f"{_elements(stand_in, shape)}.to(torch.{name})"
-    if category in (dtypes.BOOL, dtypes.INTEGER):
-        low, high = example.bounds or (WHOLE_RANGE if category == dtypes.INTEGER else (0, 2))
-        return f"torch.randint({int(low)}, {int(high)}, {shape}, {options})"
-    if example.bounds is None:
-        return f"torch.randn({shape}, {options})"
-    return (
-        f"torch.testing.make_tensor({shape}, {options}, low={literal(example.bounds[0])}, "
-        f"high={literal(example.bounds[1])})"
-    )
-
-
-def _argument(example: Example, style: InputStyle) -> str:
-    if example.shape is None:
-        return literal(example.value)
-    shape, stride = example.shape, example.stride or ()
-    is_explicit = example.data is not None or example.pattern is not None
-    if style == "empty" and example.device != "cpu" and not is_explicit:
-        return f'torch.empty_strided({shape}, {stride}, dtype=torch.{example.dtype}, device="cuda")'
-    if stride == strides_for(shape) or is_explicit:
-        return _elements(example, shape)
-    return f"{_elements(example, (storage_size(shape, stride),))}.as_strided({shape}, {stride})"
-
-
 def _body(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
     writer = Writer(fusion, sizes, target)
     for value, example in zip(fusion.inputs, sizes.examples, strict=True):
@@ -116,16 +79,6 @@ def _body(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
     return writer.lines
 
 
-def scriptable(fusion: Fusion) -> tuple[Fusion, Sizes]:
-    """The usable fusion and its sizes. A script's own dead code stays where it is valid, since that can fail too."""
-    live = usable(fusion)
-    if not is_printed(fusion) and dead_ends(fusion):
-        with contextlib.suppress(FuseirError):
-            whole = usable(with_dead_ends_returned(fusion))
-            return whole._replace(outputs=fusion.outputs), solve(whole)
-    return live, solve(live)
-
-
 def _body_or_live_part(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
     try:
         return _body(fusion, sizes, target)
@@ -134,21 +87,11 @@ def _body_or_live_part(fusion: Fusion, sizes: Sizes, target: Target) -> list[str
 
 
 def emit_script(
-    fusion: Fusion,
-    target: Target | None = None,
-    *,
-    inputs: InputStyle = "random",
-    preamble: Sequence[str] = (),
-    sizes: Sizes | None = None,
+    given: Sized, target: Target | None = None, *, empty: bool = False, preamble: Sequence[str] = ()
 ) -> str:
-    """With `inputs="empty"` their elements are left unset. `preamble` is code to run after the imports.
-
-    A caller that has `sizes` passes the fusion that they came with. Without them, dead code is left out.
-    """
+    """Write the script. With `empty`, its inputs' elements are left unset. `preamble` runs after the imports."""
+    fusion, sizes = given
     target = target or Target()
-    if sizes is None:
-        fusion = usable(fusion)
-        sizes = solve(fusion)
     guesses = [found.message for found in (*assumptions(fusion), *sizes.diagnostics) if found.severity == "warning"]
     lines = [
         *(f"# {line}" for guess in guesses for line in textwrap.wrap(f"Note: {guess.partition('. ')[0]}.", 108)),
@@ -166,8 +109,21 @@ def emit_script(
         "",
         "torch.manual_seed(0)",
         "inputs = [",
-        *(f"    {_argument(example, inputs)}," for example in sizes.examples),
+        *(f"    {input_code(example, empty)}," for example in sizes.examples),
         "]",
         "outputs = fd.execute(inputs)",
     ]
     return "\n".join(lines) + "\n"
+
+
+def write(fusion: Fusion, request: Request) -> str:
+    """The script for a user, with a guard against the releases that are known to get it wrong."""
+    given = prepare(fusion, request.say)
+    target = targets_for(fusion, request.api, request.release)[0]
+    storage = Storage(given.fusion, live_ops(given.fusion))
+    if request.release is not None:
+        request.say(list(version_hazards(storage, request.release)))
+    elif request.api is None and target.api == "direct" and (not fusion.style.typed or fusion.style.spaced):
+        message = "this dump is from a release with only the legacy API; --api legacy writes for that"
+        request.say([note("old-release", message)])
+    return emit_script(given, target, preamble=script_preamble(affected_releases(storage), MODULES[target.api]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fuseir.diagnostics import Diagnostic, warning
+from fuseir.emit.formats import Request
 from fuseir.ir import Axis, Const, Domains, Fusion, Scalar, Tensor, dtypes
 from fuseir.ops.printer import Printer
 
@@ -88,3 +89,8 @@ def losses(fusion: Fusion) -> list[Diagnostic]:
         warning("not-printed", f"the text does not show {what}; when you read it back, add {flag}")
         for flag, what in flags
     ]
+
+
+def write(fusion: Fusion, request: Request) -> str:
+    request.say(losses(fusion))
+    return emit_text(fusion)

@@ -22,7 +22,7 @@ from fuseir.ir import (
     dtypes,
     integer,
 )
-from fuseir.ir.graph import settled
+from fuseir.ir.graph import normalized
 from fuseir.ir.layout import layout_of, memory_order, strides_for
 from fuseir.ops import SPECS
 from fuseir.ops.builder import Builder
@@ -219,7 +219,7 @@ class Definition(Builder):
             api=api,
             diagnostics=tuple(self.diagnostics),
         )
-        return settled(fusion)
+        return normalized(fusion)
 
 
 def _contiguity(given: Any, sizes: Sequence[int]) -> tuple[bool | None, ...]:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from fuseir.diagnostics import Diagnostic
-from fuseir.ir.values import Axis, Const, Expr, Scalar, ScalarValue, Tensor, Value
+from fuseir.ir.values import Axis, Const, Expr, Scalar, ScalarValue, Tensor, Value, fold
+from fuseir.words import count, listing
 
 Args = Mapping[str, Any]
 """An op's arguments by name: values, plain attributes (int, bool, str), or tuples of either."""
 
 _VALUES = (Tensor, Scalar, Const, Expr)
-_NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 def _collect(arg: Any, found: list[Value]) -> None:
@@ -43,6 +42,9 @@ class Op(NamedTuple):
     """Arguments that were recovered, since the text does not print them."""
     assumed: tuple[str, ...] = ()
     """Arguments that could not be recovered, and hold a guess."""
+
+    def __hash__(self) -> int:
+        return hash((self.kind, self.outputs))
 
     @property
     def operands(self) -> list[Value]:
@@ -112,6 +114,16 @@ class Example(NamedTuple):
     pattern: tuple[str, int] | None = None
     """`("order", dim)` for positions that are distinct along an axis, `("offsets", total)` for group ends."""
 
+    def __eq__(self, other: object) -> bool:
+        # A NaN equals no NaN, and yet a copy must equal its original.
+        return tuple.__eq__(self, other) is True or repr(self) == repr(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.shape)
+
 
 class Transform(NamedTuple):
     """A split, merge or resize of axes, as a full dump prints it."""
@@ -159,7 +171,7 @@ class Style(NamedTuple):
 
 
 class Fusion(NamedTuple):
-    """One printed body of a dump, or one definition in a script."""
+    """One printed body of a dump, or one definition in a script. It compares, hashes, copies and pickles."""
 
     inputs: tuple[Tensor | Scalar, ...]
     outputs: tuple[Output, ...]
@@ -169,8 +181,8 @@ class Fusion(NamedTuple):
     line: int | None = None
     segments: tuple[Segment, ...] = ()
     edges: tuple[Edge, ...] = ()
-    domains: Mapping[str, Domains] = _NOTHING
-    layouts: Mapping[str, Layout] = _NOTHING
+    domains: Mapping[str, Domains] = {}
+    layouts: Mapping[str, Layout] = {}
     examples: tuple[Example | None, ...] = ()
     """One for each input, or none at all."""
     knows_aliases: bool = False
@@ -182,3 +194,27 @@ class Fusion(NamedTuple):
     """`direct` or `legacy`, where the source says."""
     diagnostics: tuple[Diagnostic, ...] = ()
     """What reading it brought up. An error here makes it unusable."""
+
+    def __hash__(self) -> int:
+        return hash((self.inputs, self.outputs, self.ops))
+
+    def __repr__(self) -> str:
+        inputs = listing([value.name for value in self.inputs], 6)
+        outputs = listing([output.value.name for output in self.outputs], 6)
+        segments = f", {count(len(self.segments), 'segment')}" if self.segments else ""
+        return f"<Fusion {self.stage} ({inputs}) -> ({outputs}), {count(len(self.ops), 'op')}{segments}>"
+
+    def __deepcopy__(self, memo: object) -> Fusion:
+        return self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # pickle recurses, and a size may be nested thousands deep. It remembers parts that it has met before.
+        parts: dict[Expr, None] = {}
+        for value in (*self.inputs, *(value for op in self.ops for value in (*op.outputs, *op.operands))):
+            for size in [axis.size for axis in value.axes + value.domain] if isinstance(value, Tensor) else [value]:
+                fold(size, lambda leaf: None, lambda expr, args: None, parts)
+        return _unpickled, (list(parts), tuple(self))
+
+
+def _unpickled(parts: list[Expr], fields: tuple[Any, ...]) -> Fusion:
+    return Fusion(*fields)

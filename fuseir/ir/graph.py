@@ -103,7 +103,7 @@ def map_values(fusion: Fusion, change: Callable[[Value], Value]) -> Fusion:
     )
 
 
-def settled(fusion: Fusion) -> Fusion:
+def normalized(fusion: Fusion) -> Fusion:
     """Make each use of a tensor agree with its definition, and put inputs and outputs in global memory."""
     boundary = {value.name for value in fusion.inputs} | {output.value.name for output in fusion.outputs}
     current: dict[str, Value] = {

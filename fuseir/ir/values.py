@@ -27,6 +27,9 @@ class Const:
     def __repr__(self) -> str:
         return self._key
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Const, (self.value, self.dtype)
+
 
 class Scalar(NamedTuple):
     """An input, an input's extent, or the result of a scalar statement. Its name alone identifies it."""
@@ -55,7 +58,7 @@ class Expr:
         key = (kind, args, dtype, spelling)
         self = cls._alive.get(key)
         if self is None:
-            self = cls._alive[key] = super().__new__(cls)
+            self = super().__new__(cls)
             self.kind, self.args, self.dtype, self.spelling = key
             self.size = min(1 + sum(arg.size if isinstance(arg, Expr) else 1 for arg in args), 1 << 60)
             names: frozenset[str] = frozenset()
@@ -63,6 +66,8 @@ class Expr:
                 more = names_in(arg)
                 names = more if names <= more else names if more <= names else names | more
             self.names = names
+            # Only now, since another thread may find it there at once.
+            self = cls._alive.setdefault(key, self)
         return self
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -7,9 +7,10 @@ import signal
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fuseir.probe.device import Device
-from fuseir.probe.outcome import Kind, Outcome, segments_in
+from fuseir.probe.devices.device import Device
+from fuseir.probe.outcome import Outcome, segments_in
 from fuseir.probe.signature import crash_signature, is_nvfuser_check, signatures_of, without_backtraces
+from fuseir.records import Kind
 
 SKIP_CODE = 125
 """As for `git bisect run`."""
@@ -28,15 +29,14 @@ _MACHINE_ERRORS = re.compile(
     r"|driver on your system is too old|no kernel image is available"
     r"|CUDA_ERROR_(UNSUPPORTED_PTX|OUT_OF_MEM)\w+|No CUDA GPUs are available|failed to open libnvrtc\S*"
 )
-# Libraries with a CUDA runtime of their own get past the compile-only device, and fail in these ways.
-_DRIVER_ERRORS = re.compile(r"CUDA error|CUDA driver error|CUDA_ERROR_|CU[A-Z]+_STATUS_|CUFFT_|CUPTI_ERROR_")
-_VALUES = "values"
 _LACKS_API = "this release's Python API lacks something"
 # A shell reports a signal as 128 more than its number.
 _CRASH_SIGNALS = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
 
 
 class Remains(NamedTuple):
+    """What a probe's process left behind."""
+
     exit_code: int | None
     """None if the process could not be started or watched."""
     limit: str | None
@@ -100,7 +100,7 @@ def lacks_api(outcome: Outcome) -> bool:
 
 
 def _base(remains: Remains, device: Device) -> Outcome:
-    name = remains.report.get("gpu", str(device)) if device.kind == "gpu" else str(device)
+    name = remains.report.get("gpu", str(device)) if device.is_hardware else str(device)
     return Outcome("ok", device=name, seconds=remains.seconds, dump=remains.stdout, stderr=remains.stderr)
 
 
@@ -117,21 +117,13 @@ def _killed(base: Outcome, remains: Remains) -> Outcome:
 
 
 def _excused(outcome: Outcome, remains: Remains, device: Device) -> Outcome:
-    """A failure that the machine or the model may have caused is no failure of the fusion."""
+    """Turn a failure into `unavailable` if the machine or the device may have caused it."""
     if not outcome.failed:
         return outcome
     if machine := _MACHINE_ERRORS.search(outcome.message):
         return _unavailable(outcome, _first_line(outcome.message[machine.start() :]))
-    if device.kind == "gpu":
-        return outcome
-    if refused := [call for call in remains.unmodelled if call != _VALUES]:
-        return _unavailable(outcome, f"the compile-only device does not model {refused[0]}")
-    if driver := _DRIVER_ERRORS.search(outcome.message):
-        cause = _first_line(outcome.message[driver.start() :])
-        return _unavailable(outcome, f"the compile-only device does not model a call that gave: {cause}")
-    if _VALUES in remains.unmodelled and not is_nvfuser_check(outcome.message):
-        return _unavailable(outcome, "it failed after reading values, which the compile-only device never computes")
-    return outcome
+    excuse = device.excuse(outcome.message, remains.unmodelled)
+    return _unavailable(outcome, excuse) if excuse else outcome
 
 
 def _failure(base: Outcome, kind: Kind, signatures: tuple[str, ...], message: str) -> Outcome:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
-import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fuseir.diagnostics import FuseirError
+from fuseir.diagnostics import Diagnostic, FuseirError, warning
 from fuseir.releases.cache import cache_root, changing_cache
 
 FORMAT = 1
@@ -19,12 +19,6 @@ FORMAT = 1
 def digest(*parts: object) -> str:
     """A key for everything that a result depends on."""
     return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:24]
-
-
-def nvfuser_settings() -> dict[str, str]:
-    """The user's variables that change what nvFuser does, and so belong in a key."""
-    names = (name for name in sorted(os.environ) if name.startswith("NVFUSER_") and name != "NVFUSER_DUMP")
-    return {name: os.environ[name] for name in names}
 
 
 class Journal:
@@ -45,12 +39,12 @@ class Journal:
                     self._load(line)
 
     @classmethod
-    def of(cls, command: str, *identity: object, fresh: bool = False) -> Journal:
+    def of(cls, command: str, *identity: object, fresh: bool, say: Callable[[Diagnostic], None]) -> Journal:
         """The journal in the cache for one search, which `identity` tells from others."""
-        return cls(cache_root() / "journals" / f"{command}-{digest(*identity)}.jsonl", fresh)
-
-    def __len__(self) -> int:
-        return len(self._entries)
+        journal = cls(cache_root() / "journals" / f"{command}-{digest(*identity)}.jsonl", fresh)
+        if journal.damaged_lines:
+            say(warning("journal-damaged", f"part of {journal.path} is unreadable; those probes run again"))
+        return journal
 
     def get(self, key: str) -> dict[str, Any] | None:
         return self._entries.get(key)
@@ -61,6 +55,10 @@ class Journal:
         with self._lock, changing_cache(), self.path.open("ab") as stream:
             stream.write(line.encode())
             self._entries[key] = value
+
+    def discard(self) -> None:
+        """Forget a finished search whose results could change unseen, as those of a program or a GPU can."""
+        self.path.unlink(missing_ok=True)
 
     def _load(self, line: bytes) -> None:
         try:

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import re
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from fuseir.probe.signature import same_failure
+from fuseir.records import Kind, Segment
 
-Kind = Literal["ok", "error", "crash", "timeout", "mismatch", "unavailable"]
 Stage = Literal["define", "execute"]
-
-
-class Segment(NamedTuple):
-    scheduler: str
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`unavailable` says nothing about the fusion: this release or this device could not try it."""
+    """What became of a job. `unavailable` says nothing about the fusion: the release or the device could not try it."""
 
     kind: Kind
     signature: str | None = None
@@ -44,20 +40,26 @@ class Outcome:
     stderr: str = field(default="", repr=False, compare=False)
     kernels: tuple[tuple[str, str], ...] = field(default=(), repr=False, compare=False)
     """The file name and CUDA source of each kernel, if asked for."""
+    results: bytes | None = field(default=None, repr=False, compare=False)
+    """The outputs and the inputs afterwards, as a `.pt` file, if asked for."""
+    api: str | None = field(default=None, compare=False)
+    """The Python API of the script that was run."""
+    resumed: bool = field(default=False, compare=False)
+    """It comes from the journal."""
 
     @property
     def failed(self) -> bool:
         return self.kind not in ("ok", "unavailable")
 
     def fails_like(self, signature: str) -> bool:
-        """Segments fail in no fixed order, so compare with this and not with `signature`."""
+        """Whether any of its segments failed in this way. They fail in no fixed order, so `signature` cannot tell."""
         return any(same_failure(signature, own) for own in self.signatures)
 
     def to_json(self) -> dict[str, Any]:
-        """Everything but the bulky texts."""
+        """The keys that reports and the journal share."""
         data = asdict(self)
-        for bulky in ("dump", "stderr", "kernels"):
-            del data[bulky]
+        for name in ("dump", "stderr", "kernels", "results", "api", "resumed"):
+            del data[name]
         data["segments"] = [segment._asdict() for segment in self.segments]
         data["outputs"] = [{"shape": list(shape), "dtype": dtype} for shape, dtype in self.outputs]
         return {"outcome": data.pop("kind"), **data}

@@ -15,23 +15,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from fuseir.diagnostics import FuseirError
 from fuseir.probe.classify import Remains, command_outcome, script_outcome
-from fuseir.probe.device import Device, environment
+from fuseir.probe.devices.device import Device, environment
+from fuseir.probe.job import Limits, nvfuser_settings
 from fuseir.probe.outcome import Outcome
 from fuseir.probe.signature import hides_its_cause
 from fuseir.releases.release import Release
 
 START_SECONDS = 300
 """Allowed for the import of torch, on top of a probe's own limit."""
-
-
-class Limits(NamedTuple):
-    seconds: float = 600
-    gigabytes: float = 16
-    """Resident memory of the probe and everything that it starts."""
 
 
 class Closed(Exception):
@@ -47,6 +42,8 @@ class Runner:
     def __init__(self, release: Release, device: Device, limits: Limits | None = None) -> None:
         self.release, self.device, self.limits = release, device, limits or Limits()
         self._environment = environment(release, device)
+        for name in nvfuser_settings():
+            del self._environment[name]
         self._lock = threading.Lock()
         self._server: _Server | None = None
         self._closed = False
@@ -62,7 +59,7 @@ class Runner:
         self._running_server(self._preload())
 
     def _preload(self, *more: str) -> list[str]:
-        """torch 2.1 loads nvFuser itself, which then reads its options before a probe could set them."""
+        """The modules to import before forking. Not torch 2.1: it loads nvFuser, which then reads its options."""
         is_early = any(any(site.glob("torch-2.1.*")) for site in self.release.paths)
         return [] if is_early else ["torch", *more]
 
@@ -83,8 +80,8 @@ class Runner:
         replaces the script's own, and `results` receives `{outputs, inputs_after}`. Those two and `timed`
         need a real GPU. `kernels` keeps the CUDA source, and `seconds` replaces the time limit.
         """
-        if self.device.kind == "compile" and (inputs or results or timed):
-            raise ValueError("the compile-only device has no values and no times")
+        if not self.device.has_values and (inputs or results or timed):
+            raise ValueError(f"the device {self.device} has no values and no times")
         direct = re.search(r"^\s*(from|import) nvfuser_direct\b", script, re.MULTILINE)
         options = {
             "module": "nvfuser_direct" if direct else "nvfuser",
@@ -102,7 +99,7 @@ class Runner:
             remains = self._probe(server, folder, request, variables, seconds)
             sources = tuple((path.name.lstrip("_"), _text(path)) for path in sorted(folder.glob("*.cu")))
         outcome = replace(script_outcome(remains, self.device), kernels=sources)
-        disabled = {**self._environment, **(env or {})}.get("NVFUSER_DISABLE", "")
+        disabled = (env or {}).get("NVFUSER_DISABLE", "")
         if hides_its_cause(outcome.message) and "parallel_compile" not in disabled:
             serial = {**(env or {}), "NVFUSER_DISABLE": f"{disabled},parallel_compile".lstrip(",")}
             again = self.run(script, env=serial, inputs=inputs, kernels=kernels, seconds=seconds)
@@ -114,7 +111,6 @@ class Runner:
         command: Sequence[str],
         *,
         env: Mapping[str, str] | None = None,
-        cwd: Path | None = None,
         seconds: float | None = None,
     ) -> Outcome:
         """Runs a program, with no shell, for which `python` on PATH is this release's.
@@ -129,7 +125,7 @@ class Runner:
             for name in launchers:
                 (folder / name).chmod(0o700)
                 env = {**(env or {}), "PATH": f"{folder}{os.pathsep}{self._environment['PATH']}"}
-            request = {"command": list(command), "cwd": str(cwd or Path.cwd()), "preload": []}
+            request = {"command": list(command), "cwd": str(Path.cwd()), "preload": []}
             return command_outcome(self._probe(server, folder, request, env or {}, seconds), self.device)
 
     def close(self) -> None:

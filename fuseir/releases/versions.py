@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from datetime import date
+from typing import NamedTuple
 
 VERSION = r"(?P<version>\d{1,4}\.\d{1,4}\.\d{1,4})(?:\.dev(?P<built>\d{8}))?(?:\+git(?P<commit>[0-9a-f]{7,40}))?"
 """The pattern of all three forms."""
@@ -44,3 +46,13 @@ def is_build_name(text: str) -> bool:
         return bool(match and match["built"] and not match["commit"] and day_of(text))
     except ValueError:
         return False
+
+
+class Affected(NamedTuple):
+    """A range of versions that have a bug, with both ends in it. An empty end is open."""
+
+    low: tuple[int, ...]
+    high: tuple[int, ...]
+    sound_commits: Sequence[str]
+    """The builds in the range that do not have it."""
+    reason: str

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from fuseir.analysis.diff import Change, Difference, Place
+from fuseir.changes import Change, Difference, Place
 from fuseir.report.terminal import plain
 from fuseir.words import count
 
@@ -21,24 +21,24 @@ def _lines(change: Change, heading: str) -> Iterator[str]:
     yield from _line("-", change.before)
     yield from _line("+", change.after)
     for what, before, after, assumed in change.details:
-        renamed = " (another value, under the same name)" * (before == after)
-        yield f"    {what}: {before} -> {after}{renamed}{' (one of them is a guess)' * assumed}"
+        renamed = " (another value, under the same name)" if before == after else ""
+        yield f"    {what}: {before} -> {after}{renamed}{' (one of them is a guess)' if assumed else ''}"
 
 
 def _verdict(difference: Difference, everything: bool) -> str:
     if difference.same:
         guessed = any(found.code.startswith("assumed-") for found in difference.diagnostics)
-        return "the same" + ", if the guesses are right" * guessed
+        return "the same, if the guesses are right" if guessed else "the same"
     counts = Counter((change.subject, change.kind) for change in difference.changes)
     text = ", ".join(f"{count(number, subject)} {kind}" for (subject, kind), number in counts.items())
     if difference.inherited:
-        text += f"; {len(difference.inherited):,} more as a result{' (--all lists them)' * (not everything)}"
+        text += f"; {len(difference.inherited):,} more as a result{'' if everything else ' (--all lists them)'}"
     return f"different: {text}"
 
 
-def diff_text(difference: Difference, titles: tuple[str, str], everything: bool = False, coloured: bool = False) -> str:
-    """`everything` also lists the differences that follow from a change."""
-    lines = [f"--- {titles[0]}", f"+++ {titles[1]}"]
+def diff_text(difference: Difference, everything: bool = False, coloured: bool = False) -> str:
+    """The text of a difference. With `everything`, it also lists what only follows from a change."""
+    lines = [f"--- {difference.before}", f"+++ {difference.after}"]
     heading = None
     for change in (*difference.changes, *(difference.inherited if everything else ())):
         previous, heading = heading, f"{change.kind} {change.subject}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,13 +9,6 @@ from fuseir.releases.cache import cache_root, disk_use
 from fuseir.releases.catalog import Build
 from fuseir.releases.install import environments, size_text
 from fuseir.releases.release import installed_names, release_folder
-from fuseir.report.terminal import plain
-
-
-def show_progress(line: str) -> None:
-    # One write, so that the lines of several threads stay whole.
-    sys.stderr.write(plain(line) + "\n")
-    sys.stderr.flush()
 
 
 def releases_json(builds: Sequence[Build], source: str) -> dict[str, Any]:

@@ -1,22 +1,26 @@
-"""The outcome of one run under nvFuser, for a person to read."""
+"""The outcome of one run, for a person to read."""
 
 from __future__ import annotations
 
-from fuseir.probe.outcome import Outcome
+from fuseir.records import Run
 from fuseir.report.terminal import plain
 
 _MOST_LINES = 40
 
 
-def outcome_text(outcome: Outcome, release: str, compared: bool) -> str:
-    lines = [f"{outcome.kind} on {outcome.device}, nvFuser {release}"]
-    if outcome.signature:
-        lines.append(f"signature: {outcome.signature}")
-    lines += [f"  segment {at}: {segment.scheduler}" for at, segment in enumerate(outcome.segments)]
-    lines += [f"  output {at}: {dtype}{list(shape)}" for at, (shape, dtype) in enumerate(outcome.outputs)]
-    if outcome.kind == "ok" and compared:
+def run_text(run: Run) -> str:
+    if run.nvfuser is None:
+        lines = [f"{run.outcome} on {run.device}"]
+        lines += [f"  {output['name']} {output['dtype']}{output['shape']}" for output in run.details["outputs"]]
+        lines += [f"  {update['name']} into {update['into']}" for update in run.details["updates"]]
+        return "\n".join(lines) + "\n"
+    lines = [f"{run.outcome} on {run.device}, nvFuser {run.nvfuser}"]
+    if run.signature:
+        lines.append(f"signature: {run.signature}")
+    lines += [f"  segment {at}: {segment.scheduler}" for at, segment in enumerate(run.segments)]
+    lines += [f"  output {at}: {dtype}{list(shape)}" for at, (shape, dtype) in enumerate(run.outputs)]
+    if run.outcome == "ok" and run.compared:
         lines.append("The results agree with torch.")
-    message = outcome.message.strip().splitlines()
-    if message:
-        lines += ["", *message[:_MOST_LINES], *["[--json has the rest]"] * (len(message) > _MOST_LINES)]
+    if message := run.message.strip().splitlines():
+        lines += ["", *message[:_MOST_LINES], *(["[--json has the rest]"] if message[_MOST_LINES:] else [])]
     return "\n".join(map(plain, lines)) + "\n"

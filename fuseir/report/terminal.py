@@ -12,10 +12,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 from fuseir.diagnostics import Diagnostic
+from fuseir.records import Progress
+from fuseir.workflows.options import Listener
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
-_SHOWN_PER_CODE = 10
+_SHOWN_PER_CODE, _QUIET_PROBES = 10, 25
 
 
 def plain(text: str) -> str:
@@ -60,10 +62,11 @@ def reading_progress(name: str, total: int | None) -> Iterator[Callable[[int], N
         done += size
         if bar is None and time.monotonic() - started > 0.5:
             from rich.console import Console
-            from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
+            from rich.progress import BarColumn, DownloadColumn, TextColumn
+            from rich.progress import Progress as Bar
 
             columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn()
-            bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
+            bar = Bar(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
             bar.add_task(plain(name), total=total)
             bar.start()
         if bar is not None:
@@ -74,3 +77,39 @@ def reading_progress(name: str, total: int | None) -> Iterator[Callable[[int], N
     finally:
         if bar is not None:
             bar.stop()
+
+
+class Terminal(Listener):
+    """Shows what a workflow says. A reduction's count is one line that is redrawn, or in a log a line now and then."""
+
+    def __init__(self) -> None:
+        self._logged: tuple[int, int] | None = None
+        self._line_is_open = False
+
+    def say(self, diagnostics: Iterable[Diagnostic], source: str | None = None) -> None:
+        self.end_line()
+        say(diagnostics, source)
+
+    def reading(self, name: str, size: int | None) -> contextlib.AbstractContextManager[Callable[[int], None] | None]:
+        return reading_progress(name, size)
+
+    def progress(self, event: Progress) -> None:
+        line, probes, ops = plain(event.message), event.probes or 0, event.ops
+        if event.probes == 0:
+            return  # That the work has begun is no news at a terminal.
+        if ops is None:
+            self.end_line()
+            # One write, so that the lines of several threads stay whole.
+            sys.stderr.write(f"{line}\n")
+        elif sys.stderr.isatty():
+            sys.stderr.write(f"\r{line:<70}")
+            self._line_is_open = True
+        elif self._logged is None or ops != self._logged[0] or probes >= self._logged[1] + _QUIET_PROBES:
+            sys.stderr.write(f"{line}\n")
+            self._logged = ops, probes
+        sys.stderr.flush()
+
+    def end_line(self) -> None:
+        if self._line_is_open:
+            sys.stderr.write("\n")
+        self._line_is_open = False

@@ -1,26 +1,41 @@
-"""Runs passes in their order, and checks the IR after each."""
+"""Applies rules until none has anything left to do, and checks the IR after each edit."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Collection
+from typing import NamedTuple
 
 from fuseir.analysis.check.checker import check
-from fuseir.diagnostics import FuseirError
+from fuseir.analysis.validate import validate
+from fuseir.diagnostics import Diagnostic, FuseirError, warning
 from fuseir.ir import Fusion, Tensor, dtypes
+from fuseir.rewrite.insert_sets import insert_sets
 from fuseir.rewrite.pads import hoist_pads
-from fuseir.rewrite.result import Rewritten, Step
+from fuseir.rewrite.remove_sets import remove_sets
 from fuseir.rewrite.rfactor import fix_rfactor
-from fuseir.rewrite.sets import insert_sets, remove_sets
+from fuseir.rewrite.rule import Candidate, Rule, Step
 
-PASSES: dict[str, Callable[[Fusion], Rewritten]] = {
-    "fix-rfactor": fix_rfactor,
-    "remove-sets": remove_sets,
-    "pad-hoist": hoist_pads,
-    "insert-sets": insert_sets,
+RULES = {
+    "fix-rfactor": Rule(fix_rfactor, takes_broken_ir=True),
+    "remove-sets": Rule(remove_sets),
+    "pad-hoist": Rule(hoist_pads),
+    "insert-sets": Rule(insert_sets),
 }
 """By the name of their option, in the order in which they run. Sets go in last, where the final graph needs them."""
-_MOST_TURNS = 24
+MOST_EDITS = 50
+"""One edit may change any number of ops, so real fusions need only a few."""
+
+
+class Rewritten(NamedTuple):
+    fusion: Fusion
+    """The fusion that was given, if no rule fired."""
+    steps: tuple[Step, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    @property
+    def changed(self) -> bool:
+        return any(step.fired for step in self.steps)
 
 
 def _interface(fusion: Fusion) -> list[object]:
@@ -32,7 +47,7 @@ def _interface(fusion: Fusion) -> list[object]:
 
 
 def _fault(before: Fusion, after: Fusion) -> str | None:
-    """What a pass broke. A kind of fault that it was given is not its own."""
+    """What an edit broke. A kind of fault that the fusion had before is not the edit's."""
     if _interface(after) != _interface(before):
         return "the inputs or the outputs changed"
     errors = [found for found in check(after) if found.severity == "error"]
@@ -40,25 +55,39 @@ def _fault(before: Fusion, after: Fusion) -> str | None:
     return next((found.message for found in errors if found.code not in inherited), None)
 
 
-def rewrite(fusion: Fusion, passes: Collection[str]) -> Rewritten:
-    """Apply the passes that are named, such as `pad-hoist`. They run in a fixed order, whatever is given."""
-    if unknown := [name for name in passes if name not in PASSES]:
-        raise FuseirError("bad-usage", f"there is no pass {unknown[0]!r}: choose from {', '.join(PASSES)}")
-    chosen = [name for name in PASSES if name in passes]
+def apply(name: str, candidate: Candidate, before: Fusion) -> Fusion:
+    """Make the edit that a rule has offered, and check the result."""
+    after = candidate.editor.finish()
+    if fault := _fault(before, after):
+        raise FuseirError("broken-rewrite", f"--{name} made invalid IR, which is a bug in fuseir: {fault}")
+    return after
+
+
+def rewrite(given: Fusion, names: Collection[str]) -> Rewritten:
+    """Apply the rules that are named, such as `pad-hoist`. They run in a fixed order, whatever is given."""
+    if unknown := [name for name in names if name not in RULES]:
+        raise FuseirError("bad-usage", f"there is no rule {unknown[0]!r}: choose from {', '.join(RULES)}")
+    chosen = [name for name in RULES if name in names]
+    fusion, edits, said = given, 0, []
     fired: list[Step] = []
     held: dict[str, list[Step]] = {}
-    # One pass can open the way for another, so they take turns until none has anything left to do.
     pending = deque(chosen)
-    for _ in range(_MOST_TURNS):
-        if not pending:
+    while pending:
+        name = pending[0]
+        fusion = fusion if RULES[name].takes_broken_ir else validate(fusion)
+        offers = list(RULES[name].candidates(fusion))
+        held[name] = [offer for offer in offers if isinstance(offer, Step)]
+        candidate = next((offer for offer in offers if isinstance(offer, Candidate)), None)
+        if candidate is None:
+            pending.popleft()
+        elif edits == MOST_EDITS:
+            message = f"rewriting stopped after {edits} edits, short of a fixed point: --{name} had more to do"
+            said.append(warning("no-fixed-point", message))
             break
-        name = pending.popleft()
-        result = PASSES[name](fusion)
-        if result.changed:
-            if fault := _fault(fusion, result.fusion):
-                raise FuseirError("broken-rewrite", f"--{name} made invalid IR, which is a bug in fuseir: {fault}")
-            pending += [other for other in chosen if other != name and other not in pending]
-        fusion = result.fusion
-        fired += [step for step in result.steps if step.fired]
-        held[name] = [step for step in result.steps if not step.fired]
-    return Rewritten(fusion, (*fired, *(step for steps in held.values() for step in steps)))
+        else:
+            fusion, edits = apply(name, candidate, fusion), edits + 1
+            fired += candidate.steps
+            # One rule can open the way for another.
+            pending += [other for other in chosen if other not in pending]
+    steps = (*fired, *(step for steps in held.values() for step in steps))
+    return Rewritten(fusion if edits else given, steps, tuple(said))

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from fuseir.analysis.sizes import Sizes
+from fuseir.editor import Editor
 from fuseir.ir import Axis, Const, Example, Expr, Fusion, Output, Scalar, ScalarValue, Tensor, Value, dtypes
 from fuseir.ir.arithmetic import constant
-from fuseir.ir.graph import live_ops, map_values, pruned, settled
+from fuseir.ir.graph import map_values, normalized, pruned
 from fuseir.ir.values import fold, integer, substitute
-from fuseir.ops.builder import Builder
 
 
-def _as_input(tensor: Tensor, sizes: Sizes, builder: Builder, table: dict[Any, ScalarValue]) -> Tensor:
-    """An input has no reduction axes and no transforms, and each of its sizes is a constant or a name."""
+def _as_input(tensor: Tensor, sizes: Sizes, editor: Editor, table: dict[Any, ScalarValue]) -> Tensor:
+    """A tensor as an input: with no reduction axes and no transforms, and each size a constant or a name."""
     axes = []
     for axis, actual in zip(tensor.dims, sizes.shape_of(tensor), strict=True):
         size = axis.size
@@ -23,29 +23,29 @@ def _as_input(tensor: Tensor, sizes: Sizes, builder: Builder, table: dict[Any, S
         elif axis.kind != "i" and actual == 1 and axis.expanded is None:
             size = integer(1)
         elif isinstance(size, Expr) or (isinstance(size, Scalar) and size.name in sizes.demands.definitions):
-            size = table.setdefault(size if isinstance(size, Expr) else size.name, builder.new_scalar("int64"))
+            size = table.setdefault(size if isinstance(size, Expr) else size.name, editor.new_scalar("int64"))
         kind = "b" if axis.kind == "b" or (size == integer(1) and axis.kind == "?") else "i"
         axes.append(Axis(kind, axis.number, *((size,) if axis.expanded is None else (axis.extent, size))))
     return Tensor(tensor.name, tensor.dtype, tuple(axes), "g")
 
 
 def extract(fusion: Fusion, sizes: Sizes, inputs: Sequence[Tensor | Scalar], outputs: Sequence[Output]) -> Fusion:
-    """The ops between these inputs and outputs. `sizes` are those of the whole fusion, which is usable.
+    """Make a fusion of the ops between these inputs and outputs. `sizes` are those of the whole fusion.
 
     A size or a scalar that the part needs from outside becomes a constant.
     """
-    builder = Builder(fusion)
+    editor = Editor(fusion)
     table: dict[Any, ScalarValue] = {}
     own = dict(zip((value.name for value in fusion.inputs), sizes.examples, strict=True))
     boundary = {
-        value.name: _as_input(value, sizes, builder, table) if isinstance(value, Tensor) else value for value in inputs
+        value.name: _as_input(value, sizes, editor, table) if isinstance(value, Tensor) else value for value in inputs
     }
     renamed = {size.name for size in table.values() if isinstance(size, Scalar)}
-    ops = tuple(
-        op for op in fusion.ops if op.out.name not in table and not all(value.name in boundary for value in op.outputs)
-    )
-    part = Fusion(tuple(boundary.values()), tuple(outputs), ops)
-    part = part._replace(ops=tuple(live_ops(part)))
+    for op in fusion.ops:
+        if op.out.name in table or all(value.name in boundary for value in op.outputs):
+            editor.erase(op)
+    editor.inputs, editor.outputs = list(boundary.values()), list(outputs)
+    part = pruned(editor.edited())
 
     available = {*boundary, *renamed, *(value.name for op in part.ops for value in op.outputs)}
     available |= {
@@ -84,24 +84,14 @@ def extract(fusion: Fusion, sizes: Sizes, inputs: Sequence[Tensor | Scalar], out
         )
         return value._replace(axes=axes, logical=None)
 
-    examples = tuple(
-        own.get(value.name)
-        or (
-            Example(sizes.shape_of(value))
-            if isinstance(value, Tensor)
-            else None
-            if (known := sizes.value_of(value)) is None
-            else Example(value=known)
-        )
-        for value in {value.name: value for value in inputs}.values()
-    )
-    return settled(pruned(map_values(part, localize)))._replace(
-        stage=fusion.stage,
-        line=fusion.line,
+    def example(value: Tensor | Scalar) -> Example | None:
+        if isinstance(value, Tensor):
+            return Example(sizes.shape_of(value))
+        return None if (known := sizes.value_of(value)) is None else Example(value=known)
+
+    return normalized(pruned(map_values(part, localize)))._replace(
+        domains={},
         layouts={name: layout for name, layout in fusion.layouts.items() if name in boundary},
-        examples=examples,
-        knows_aliases=fusion.knows_aliases,
-        style=fusion.style,
-        release=fusion.release,
-        api=fusion.api,
+        examples=tuple(own.get(name) or example(value) for name, value in {x.name: x for x in inputs}.items()),
+        diagnostics=(),
     )

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
 from fuseir.analysis.check.axes import AxisFaults, axis_faults, own_axes
 from fuseir.analysis.check.structure import Graph
 from fuseir.analysis.validate import scheduling_of
-from fuseir.ir import Axis, Domains, Fusion, Tensor
-from fuseir.ir.graph import map_values
-from fuseir.ops.builder import Builder
-from fuseir.rewrite.result import Rewritten, Step
+from fuseir.editor import Editor
+from fuseir.ir import Axis, Domains, Fusion
+from fuseir.rewrite.rule import Candidate, Step
 from fuseir.words import in_prose
 
 
-def _first_free_number(fusion: Fusion) -> int:
-    parts = (part for block in fusion.domains.values() for transform in block.transforms for part in transform.parts)
-    return max([Builder(fusion).next_axis, *(part.number + 1 for part in parts if isinstance(part, Axis))])
+def _first_free_number(editor: Editor) -> int:
+    parts = (part for block in editor.domains.values() for transform in block.transforms for part in transform.parts)
+    return max([editor.next_axis, *(part.number + 1 for part in parts if isinstance(part, Axis))])
 
 
 def _replaced(axes: Any, table: dict[int, Axis]) -> Any:
@@ -45,15 +45,14 @@ def _steps(faults: AxisFaults) -> list[Step]:
     return steps
 
 
-def fix_rfactor(fusion: Fusion) -> Rewritten:
+def fix_rfactor(fusion: Fusion) -> Iterator[Candidate]:
     """Repair shared axes and stray rf flags. Faults in dead statements alone leave a fusion as it is."""
     graph = Graph(fusion)
     faulty = axis_faults(graph, bool(scheduling_of(fusion)))
     if not any(faults.tensor.name in graph.live for faults in faulty):
-        return Rewritten(fusion)
-    numbers = count(_first_free_number(fusion))
-    repaired: dict[str, Tensor] = {}
-    domains = dict(fusion.domains)
+        return
+    editor = Editor(fusion)
+    numbers, domains = count(_first_free_number(editor)), editor.domains
     for tensor, op, borrowed, stray in faulty:
         axes = list(old := own_axes(tensor))
         # The order of a permute's numbers is all that a dump shows of the permutation.
@@ -64,19 +63,10 @@ def fix_rfactor(fusion: Fusion) -> Rewritten:
             axes[at] = axes[at]._replace(flags=axes[at].flags.removeprefix("rf"))
         table = {before.number: after for before, after in zip(old, axes, strict=True)}
         if tensor.logical is None:
-            repaired[tensor.name] = tensor._replace(axes=tuple(axes))
+            editor.redefine(tensor._replace(axes=tuple(axes)))
         else:
             logical = tuple(axes[: len(tensor.logical)])
-            repaired[tensor.name] = tensor._replace(axes=_replaced(tensor.axes, table), logical=logical)
+            editor.redefine(tensor._replace(axes=_replaced(tensor.axes, table), logical=logical))
         if tensor.name in domains:
             domains[tensor.name] = _with_axes(domains[tensor.name], table)
-
-    def current(value: Any) -> Any:
-        return repaired.get(value.name, value) if isinstance(value, Tensor) else value
-
-    segments = tuple(
-        segment._replace(inputs=tuple(map(current, segment.inputs)), outputs=tuple(map(current, segment.outputs)))
-        for segment in fusion.segments
-    )
-    result = map_values(fusion, current)._replace(domains=domains, segments=segments, edges=fusion.edges)
-    return Rewritten(result, tuple(step for faults in faulty for step in _steps(faults)))
+    yield Candidate(editor, [step for faults in faulty for step in _steps(faults)])

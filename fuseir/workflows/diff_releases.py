@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fuseir.analysis.diff import Difference, diff
-from fuseir.diagnostics import FuseirError, note
+from fuseir.diagnostics import FuseirError, first_error, note
 from fuseir.ir import Fusion
-from fuseir.probe.device import Device
+from fuseir.probe.devices.device import Device
+from fuseir.probe.job import Job, Limits
 from fuseir.probe.outcome import Outcome
-from fuseir.probe.runner import Limits, Runner
+from fuseir.probe.service import Probes
 from fuseir.probe.trial import Trial
 from fuseir.read import read_text
 from fuseir.read.context import with_context
 from fuseir.releases.release import Release
-from fuseir.workflows.select import first_error
 
 _STAGES = ("segmented", "preseg", "concretized")
 """The latest first. A release that fails may print only the earlier ones."""
@@ -28,9 +28,8 @@ class Printed(NamedTuple):
     stages: dict[str, Fusion]
 
 
-def printed_by(release: Release, trial: Trial, device: Device, limits: Limits) -> Printed:
-    with Runner(release, device, limits) as runner:
-        outcome = trial.run(runner, env={"NVFUSER_DUMP": _DUMPS}).outcome
+def _printed_by(release: Release, trial: Trial, job: Job, probes: Probes) -> Printed:
+    outcome = probes.run(trial.job(job.with_env(NVFUSER_DUMP=_DUMPS)._replace(keep=("output",)), release))
     try:
         fusions = read_text(outcome.dump)
     except FuseirError:
@@ -39,13 +38,13 @@ def printed_by(release: Release, trial: Trial, device: Device, limits: Limits) -
     known = [*fusions, trial.fusion._replace(stage="script")]
     stages: dict[str, Fusion] = {}
     for at, fusion in enumerate(fusions):
-        if fusion.stage in _STAGES and fusion.stage not in stages and first_error(fusion) is None:
+        if fusion.stage in _STAGES and fusion.stage not in stages and first_error(fusion.diagnostics) is None:
             stages[fusion.stage] = _without_lines(with_context(known, at))
     return Printed(release.name, outcome, stages)
 
 
 def _without_lines(fusion: Fusion) -> Fusion:
-    """They would point into a text that the user never sees."""
+    """Drop the line numbers, which would point into a text that the user never sees."""
     return fusion._replace(
         line=None,
         ops=tuple(op._replace(line=None) for op in fusion.ops),
@@ -56,12 +55,14 @@ def _without_lines(fusion: Fusion) -> Fusion:
 def _fate(printed: Printed) -> str:
     outcome = printed.outcome
     why = outcome.signature or outcome.message.partition("\n")[0]
-    return f"{printed.release}: {outcome.kind}{f' ({why})' * bool(why)}"
+    return f"{printed.release}: {outcome.kind}{f' ({why})' if why else ''}"
 
 
-def diff_printed(both: Sequence[Printed]) -> tuple[Difference, tuple[str, str]]:
-    """Compares the latest stage that both releases printed. Also gives a title for each."""
-    a, b = both
+def diff_releases(
+    trial: Trial, releases: Sequence[Release], device: Device, limits: Limits, probes: Probes
+) -> Difference:
+    """Compile a fusion in two releases, and compare the latest stage that both printed."""
+    a, b = both = [_printed_by(release, trial, probes.job(release, device, limits), probes) for release in releases]
     stage = next((stage for stage in _STAGES if stage in a.stages and stage in b.stages), None)
     fates = f"{_fate(a)}; {_fate(b)}"
     if stage is None:
@@ -71,4 +72,4 @@ def diff_printed(both: Sequence[Printed]) -> tuple[Difference, tuple[str, str]]:
     said = [found for found in difference.diagnostics if found.code != "no-aliases"]
     if stage != _STAGES[0] or a.outcome.kind != "ok" or b.outcome.kind != "ok":
         said.append(note("release-failed", f"compared the stage `{stage}`, the last that both printed. {fates}"))
-    return difference._replace(diagnostics=tuple(said)), (f"{a.release} ({stage})", f"{b.release} ({stage})")
+    return difference._replace(diagnostics=tuple(said), before=f"{a.release} ({stage})", after=f"{b.release} ({stage})")

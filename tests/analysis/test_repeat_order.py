@@ -3,11 +3,11 @@
 import pytest
 import real
 import torch
+from fuseir.probe.device import Device
 from samples import one
 
 import fuseir
 from fuseir.analysis.sizes import solve
-from fuseir.probe.device import Device
 from fuseir.probe.runner import Runner
 from fuseir.probe.trial import Trial
 from fuseir.read import read_text

@@ -4,11 +4,11 @@ import json
 
 import pytest
 import real
+from fuseir.probe.device import Device
 from updates import HAZARDS, SAFE, fusion_of, script
 
 from fuseir.emit.script import emit_script
 from fuseir.ops.target import Target
-from fuseir.probe.device import Device
 from fuseir.probe.runner import Runner
 
 COPY, RACE = "out(y, x)", HAZARDS["race with a broadcast"][0]

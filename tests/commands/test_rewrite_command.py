@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 import torch
+from fuseir.rewrite.result import Rewritten, Step
 
 from fuseir.ir import Const
 from fuseir.read import read_text
 from fuseir.rewrite import driver
-from fuseir.rewrite.result import Rewritten, Step
 
 ROOT = Path(__file__).parents[2]
 DUMPS = ROOT / "corpora/dumps/0.2.36"

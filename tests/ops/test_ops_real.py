@@ -3,6 +3,7 @@
 import pytest
 import real
 import torch
+from fuseir.probe.device import Device
 from samples import SAMPLES, sample_fusion, skip_if_the_api_lacks
 
 from fuseir.analysis.reference.compare import first_difference
@@ -12,7 +13,6 @@ from fuseir.analysis.sizes import solve
 from fuseir.analysis.validate import usable
 from fuseir.emit.script import emit_script
 from fuseir.ops.target import Target
-from fuseir.probe.device import Device
 from fuseir.probe.runner import Runner
 from fuseir.read import read_text
 from fuseir.read.context import with_context

@@ -6,6 +6,7 @@ from itertools import product
 import pytest
 import real
 import torch
+from fuseir.probe.device import Device
 
 from fuseir.analysis.reference.interpreter import evaluate
 from fuseir.analysis.sizes import solve
@@ -15,7 +16,6 @@ from fuseir.ir import Example, dtypes
 from fuseir.ops import SPECS
 from fuseir.ops.exact import held, results, rounded
 from fuseir.ops.spec import Unsupported
-from fuseir.probe.device import Device
 from fuseir.probe.runner import Runner
 from fuseir.probe.trial import Trial
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 import real
+from fuseir.probe.device import Device, build_device
 
 from fuseir.diagnostics import FuseirError
-from fuseir.probe.device import Device, build_device
 from fuseir.probe.outcome import Outcome
 from fuseir.probe.runner import Limits, Runner
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import real
+from fuseir.probe.device import Device, environment
 from random_fusions import random_fusion
 from test_pad_hoist import GOLDEN, case_name, fusion_in, fusion_of
 
@@ -16,7 +17,6 @@ from fuseir.analysis.reference.interpreter import evaluate
 from fuseir.analysis.reference.verify import first_change, input_sets
 from fuseir.analysis.sizes import solve
 from fuseir.analysis.validate import usable
-from fuseir.probe.device import Device, environment
 from fuseir.probe.runner import Runner
 from fuseir.probe.trial import Trial
 from fuseir.rewrite.driver import rewrite

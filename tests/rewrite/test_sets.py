@@ -4,6 +4,7 @@ import os
 
 import pytest
 import torch
+from fuseir.rewrite.sets import insert_sets, remove_sets
 from random_fusions import random_fusion
 from updates import HAZARDS, SAFE, fusion_of, random_update, script
 
@@ -15,7 +16,6 @@ from fuseir.analysis.validate import usable
 from fuseir.ir import Tensor
 from fuseir.ir.graph import live_ops, map_values
 from fuseir.rewrite.rfactor import fix_rfactor
-from fuseir.rewrite.sets import insert_sets, remove_sets
 
 CASES = int(os.environ.get("FUSEIR_TEST_CASES", "150"))
 

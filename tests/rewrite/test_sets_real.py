@@ -3,12 +3,12 @@
 import pytest
 import real
 import torch
+from fuseir.probe.device import Device
+from fuseir.rewrite.sets import insert_sets
 from updates import HAZARDS, SAFE, fusion_of, observe
 
 from fuseir.analysis.reference.interpreter import evaluate
-from fuseir.probe.device import Device
 from fuseir.probe.runner import Runner
-from fuseir.rewrite.sets import insert_sets
 
 SIZE = 2048
 """Large enough that a kernel's blocks do not all run at once, so that a race shows."""

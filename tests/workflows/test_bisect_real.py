@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 import real
+from fuseir.probe.device import Device
 
 from fuseir.analysis.reference.interpreter import evaluate
 from fuseir.commands import loading, options, running
-from fuseir.probe.device import Device
 from fuseir.probe.runner import Runner
 
 ROOT = Path(__file__).parents[2]

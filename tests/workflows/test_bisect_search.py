@@ -9,6 +9,7 @@ from datetime import date, timedelta
 from itertools import pairwise
 
 import pytest
+from fuseir.workflows.bisect.verdicts import Question
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -17,7 +18,6 @@ from fuseir.probe.journal import Journal
 from fuseir.probe.outcome import Outcome, Segment
 from fuseir.report.bisect import Context, bisection_json, bisection_markdown, version_guard
 from fuseir.workflows.bisect.history import Candidate, Probe, bisect
-from fuseir.workflows.bisect.verdicts import Question
 
 seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 

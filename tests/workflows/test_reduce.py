@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 import real
+from fuseir.probe.device import Device
 from random_fusions import random_fusion
 
 from benchmarks.reducers import SQUARE_LINEAR, buried
 from fuseir.ops.target import Target
-from fuseir.probe.device import Device
 from fuseir.probe.outcome import Outcome
 from fuseir.probe.runner import Runner
 from fuseir.read import read_text

@@ -19,7 +19,7 @@ from fuseir.ops import SPECS
 
 
 def _strided_targets(fusion: Fusion) -> Iterator[Diagnostic]:
-    """Only the strides of actual inputs can show this one."""
+    """Warn of in-place updates that the strides of the actual inputs make unsafe."""
     targets = {into: value for value, into, _ in fusion.outputs}
     for value, example in zip(fusion.inputs, fusion.examples, strict=False):
         if value.name in targets and example and example.stride and len(example.stride) == getattr(value, "rank", 0):

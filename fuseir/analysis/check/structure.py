@@ -50,7 +50,10 @@ def defined_twice(graph: Graph) -> Iterator[Diagnostic]:
 
 
 def undefined(graph: Graph, shows_sizes: bool) -> Iterator[Diagnostic]:
-    """A scheduled kernel does not show its inputs' sizes, so any integer there may be one."""
+    """Find values that are used and never defined.
+
+    A scheduled kernel does not show its inputs' sizes, so any integer there may be one.
+    """
     fusion = graph.fusion
     known = {value.name for value in fusion.inputs} | graph.made_by.keys()
     sizes = {name for tensor in tensors(fusion) for name in extent_names(tensor)}
@@ -76,7 +79,7 @@ def undefined(graph: Graph, shows_sizes: bool) -> Iterator[Diagnostic]:
 
 
 def cycles(graph: Graph) -> Iterator[Diagnostic]:
-    """Walks back from each op that could not be ordered, until the walk meets itself."""
+    """Find cycles, by walking back from each op that could not be ordered until the walk meets itself."""
     stuck = producers(graph.stuck)
     seen: set[int] = set()
     for op in sorted(graph.stuck, key=lambda op: op.out.name not in graph.live):
@@ -112,14 +115,14 @@ def changed_between_uses(graph: Graph) -> Iterator[Diagnostic]:
         for use in uses:
             definition = definitions.get(use.name, use)
             if use is not definition and (how := _difference(use, definition)):
-                message = f"{'the output ' * (op is None)}{use.name} {how} where it is defined"
+                message = f"{'the output ' if op is None else ''}{use.name} {how} where it is defined"
                 yield graph.fault("use-mismatch", message, op, [use.name], [graph.line_of(use.name)])
 
 
 def dead_statements(graph: Graph) -> Iterator[Diagnostic]:
-    """Only tensors count: a dump prints scalars for operands that it does not show."""
+    """Note the tensors that lead to no output. Scalars do not count: a dump hides some of their uses."""
     dead = [op for op in graph.fusion.ops if isinstance(op.out, Tensor) and op.out.name not in graph.live]
     if dead:
         names = [op.out.name for op in dead]
-        message = f"{in_prose(names)} lead{'s' * (len(names) == 1)} to no output"
+        message = f"{in_prose(names)} {'lead' if names[1:] else 'leads'} to no output"
         yield Diagnostic("dead-code", "note", message, dead[0].line, tuple(names))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import textwrap
 from collections.abc import Callable, Iterator
 from datetime import date
 from typing import Literal, NamedTuple
@@ -13,8 +11,7 @@ from fuseir.analysis.check.races import find_races
 from fuseir.analysis.check.repeats import misordered_repeats
 from fuseir.analysis.check.storage import Storage
 from fuseir.diagnostics import Diagnostic
-from fuseir.ir import Fusion
-from fuseir.ir.graph import live_ops
+from fuseir.releases.versions import Affected, version_key
 
 Verdict = Literal["yes", "maybe", "no"]
 
@@ -158,38 +155,15 @@ def version_hazards(storage: Storage, release: str) -> Iterator[Diagnostic]:
             )
 
 
-def _condition(bug: Miscompilation) -> list[str]:
-    changed = _numbers(bug.change.version)
-    if bug.unfixed_in:
-        return [f"if {changed} <= release <= {_numbers(bug.unfixed_in)}:"]
-    return [
-        "fixed_commits = (",
-        *(f'    "{part} "' for part in textwrap.wrap(bug.change.commits, 104)),
-        ").split()",
-        f"if release < {changed} or (release == {changed} and commit[:7] not in fixed_commits):",
-    ]
-
-
-def version_guard(fusion: Fusion, module: str) -> list[str]:
-    """Lines for a script that stop it under an affected release. `fusion` is usable, and `module` is its nvFuser."""
-    storage = Storage(fusion, live_ops(fusion))
-    lines: list[str] = []
+def affected_releases(storage: Storage) -> list[Affected]:
+    """The releases that would get this fusion wrong, for a script to refuse."""
+    ranges = []
     for bug in MISCOMPILATIONS:
-        if (place := next(bug.pattern(storage), None)) is None:
-            continue
-        reason = f" would give a wrong result: {bug.effect.format(**place._asdict())}. {_history(bug)}."
-        lines += [
-            *_condition(bug),
-            "    raise RuntimeError(",
-            f'        f"nvFuser {{{module}.version()}}"',
-            *(f"        {json.dumps(part)}" for part in textwrap.wrap(reason, 104, drop_whitespace=False)),
-            "    )",
-        ]
-    header = [
-        f"import {module}",
-        "",
-        "# Some releases get this fusion wrong and say nothing. A version looks like 0.2.7+git59a951f.",
-        f'number, _, commit = str({module}.version()).partition("+git")',
-        'release = tuple(int(part) for part in number.partition("+")[0].split(".")[:3])',
-    ]
-    return header + lines if lines else []
+        if (place := next(bug.pattern(storage), None)) is not None:
+            reason = f"would give a wrong result: {bug.effect.format(**place._asdict())}. {_history(bug)}."
+            changed = version_key(bug.change.version)
+            if bug.unfixed_in:
+                ranges.append(Affected(changed, version_key(bug.unfixed_in), (), reason))
+            else:
+                ranges.append(Affected((), changed, bug.change.commits.split(), reason))
+    return ranges

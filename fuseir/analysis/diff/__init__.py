@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fuseir.analysis.diff import boundary
-from fuseir.analysis.diff.changes import Change, Detail, Difference, Place
 from fuseir.analysis.diff.compare import Comparison
 from fuseir.analysis.diff.graph import Graph
 from fuseir.analysis.diff.matching import match
+from fuseir.changes import Change, Detail, Difference, Place
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.ir import Fusion
 from fuseir.ir.graph import is_printed
@@ -37,7 +37,7 @@ def diff(a: Fusion, b: Fusion, names: tuple[str, str] = ("A", "B")) -> Differenc
     if not mixed:
         boundary.compare_stray_scalars(found)
     boundary.compare_segments(found)
-    return Difference(tuple(found.changes), tuple(found.inherited), tuple(_caveats(found, names)))
+    return Difference(tuple(found.changes), tuple(found.inherited), tuple(_caveats(found, names)), *names)
 
 
 def _caveats(found: Comparison, names: tuple[str, str]) -> Iterator[Diagnostic]:

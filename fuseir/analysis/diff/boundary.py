@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import Any
 
-from fuseir.analysis.diff.changes import Change, Detail, Place
 from fuseir.analysis.diff.compare import Comparison, Side, place_of
+from fuseir.changes import Change, Detail, Place
 from fuseir.ir import Fusion, Output, Scalar, Segment, Tensor
 from fuseir.ir.graph import is_printed
 from fuseir.ops.brief import brief

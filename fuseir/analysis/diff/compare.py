@@ -13,10 +13,10 @@ from fuseir.analysis.diff.arguments import (
     is_rounded,
     written_out,
 )
-from fuseir.analysis.diff.changes import Change, Detail, Place
 from fuseir.analysis.diff.domains import domain_parts
 from fuseir.analysis.diff.graph import INPUT, Graph
 from fuseir.analysis.diff.terms import Table, Terms
+from fuseir.changes import Change, Detail, Place
 from fuseir.ir import Const, Domains, Expr, Op, Scalar, Tensor, dtypes
 from fuseir.ir.graph import is_printed
 from fuseir.ops.brief import brief, brief_op, brief_type, op_name

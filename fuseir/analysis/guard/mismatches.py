@@ -9,7 +9,7 @@ from fuseir.analysis.guard import fit
 from fuseir.analysis.guard.torchscript import ExpectedType, read_types
 from fuseir.analysis.reference.inputs import describe, flattened
 from fuseir.analysis.sizes.demands import Demand, demands_of
-from fuseir.analysis.validate import well_formed
+from fuseir.analysis.validate import validate
 from fuseir.diagnostics import Diagnostic, error, note
 from fuseir.ir import Example, Fusion, Scalar, Tensor, dtypes, integer
 from fuseir.ir.arithmetic import constant
@@ -161,7 +161,7 @@ def _unchecked(fusion: Fusion, given: Sequence[Example]) -> Iterator[Diagnostic]
 
 def fusion_mismatches(fusion: Fusion, given: Sequence[Example], grad_enabled: bool = True) -> list[Diagnostic]:
     """The fusion's own examples say only whether each input requires grad. Their sizes bind nothing."""
-    fusion = pruned(well_formed(fusion))
+    fusion = pruned(validate(fusion))
     found = _count(len(fusion.inputs), len(given))
     for at, one in enumerate(given[: len(fusion.inputs)]):
         found += _input_findings(fusion, at, one, grad_enabled)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from fuseir.ir import Fusion, dtypes
@@ -23,7 +23,7 @@ _COARSEST = 0.15
 
 
 def tolerance_for(fusion: Fusion) -> float:
-    """A rounding that falls the other way in the narrowest intermediate shows in every output after it."""
+    """The relative error to allow: that of the narrowest intermediate, whose rounding shows in all that follows."""
     inexact = {tensor.dtype for tensor in tensors(fusion) if (dtypes.category(tensor.dtype) or 0) >= dtypes.FLOATING}
     return max((_TOLERANCES.get(dtype, _COARSEST) for dtype in inexact), default=0.0)
 
@@ -70,21 +70,36 @@ def difference(got: Any, want: Any, tolerance: float | None) -> str | None:
     )
 
 
+def _sign_difference(got: Any, want: Any) -> str | None:
+    if not isinstance(want, torch.Tensor) or not (want.is_floating_point() or want.is_complex()):
+        return None
+    a, b = (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.double() for x in (got, want))
+    wrong = (a.signbit() != b.signbit()) & (a == 0) & (b == 0)
+    return f"has {int(wrong.sum())} zeros of the other sign" if wrong.any() else None
+
+
 def first_difference(
     fusion: Fusion,
     got: tuple[Sequence[Any], Sequence[Any]],
     want: tuple[Sequence[Any], Sequence[Any]],
     tolerance: float | None = None,
+    signed: Container[str] = (),
 ) -> str | None:
-    """Compare two pairs of outputs and inputs afterwards. Values that depend on chance are not compared."""
+    """Compare two pairs of outputs and inputs afterwards. Values that depend on chance are not compared.
+
+    The sign of a zero counts only in the outputs that `signed` names.
+    """
     tolerance = tolerance_for(fusion) if tolerance is None else tolerance
-    chance = list(zip(fusion.outputs, depends_on_chance(fusion), strict=True))
-    returned = [(f"output {output.value.name}", loose) for output, loose in chance if output.into is None]
     if len(got[0]) != len(want[0]):
         return f"there are {len(got[0])} outputs, not {len(want[0])}"
-    written = {output.into for output, loose in chance if loose}
-    updated = [(f"input {value.name} afterwards", value.name in written) for value in fusion.inputs]
-    for (what, loose), a, b in zip(returned + updated, [*got[0], *got[1]], [*want[0], *want[1]], strict=False):
-        if found := difference(a, b, None if loose else tolerance):
+    by_chance = {out.value.name for out, loose in zip(fusion.outputs, depends_on_chance(fusion), strict=True) if loose}
+    written = {into: value.name for value, into, _ in fusion.outputs}
+    places = [(f"output {value.name}", value.name) for value, into, _ in fusion.outputs if into is None]
+    places += [(f"input {value.name} afterwards", written.get(value.name, "")) for value in fusion.inputs]
+    for (what, name), a, b in zip(places, [*got[0], *got[1]], [*want[0], *want[1]], strict=False):
+        found = difference(a, b, None if name in by_chance else tolerance)
+        if not found and name in signed and name not in by_chance:
+            found = _sign_difference(a, b)
+        if found:
             return f"{what} {found}"
     return None

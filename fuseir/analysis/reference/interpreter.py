@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fuseir.analysis.reference.evaluation import Evaluation
 from fuseir.analysis.reference.inputs import describe, flattened, make_inputs
-from fuseir.analysis.sizes import Sizes, solve
-from fuseir.analysis.validate import usable
+from fuseir.analysis.sizes import Sized, Sizes, sized
+from fuseir.analysis.validate import validate
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Const, Expr, Fusion, Op, Scalar, Tensor, dtypes
 from fuseir.ir.arithmetic import NoValue, compute
@@ -24,6 +23,7 @@ from fuseir.ir.values import fold
 from fuseir.ops import SPECS, has_trait, refusal, scalar_op
 from fuseir.ops.spec import Unsupported, torch, torch_dtype
 from fuseir.ops.traits import Trait
+from fuseir.records import Evaluation
 
 
 def _available_memory() -> int:
@@ -42,8 +42,13 @@ def _bytes(tensor: Tensor, sizes: Sizes) -> int:
     return math.prod(size or 0 for size in stored) * max(dtypes.DTYPES[tensor.dtype].bits // 8, 1)
 
 
-def require_memory(fusion: Fusion, sizes: Sizes) -> None:
-    """Refuse sizes that cannot fit, before anything is allocated."""
+def random_inputs(given: Sized, seed: int = 0) -> list[Any]:
+    """Inputs of a fusion's sizes. Raises FuseirError if there is not enough memory to evaluate it."""
+    _require_memory(*given)
+    return make_inputs(given.sizes.examples, seed)
+
+
+def _require_memory(fusion: Fusion, sizes: Sizes) -> None:
     held = sum(
         storage_size(example.shape, example.stride) * dtypes.DTYPES[value.dtype].bits // 8
         for value, example in zip(fusion.inputs, sizes.examples, strict=True)
@@ -67,8 +72,8 @@ def require_memory(fusion: Fusion, sizes: Sizes) -> None:
     if peak > (memory := _available_memory()):
         message = (
             f"these sizes need about {min(peak >> 30, 10**12):,} GiB, and {memory >> 30} GiB is all there "
-            "is. Pass smaller ones "
-            "with --shape T0=2,3 or --inputs; sizes that the fusion fixes must be edited in the file"
+            "is. Pass smaller ones with --shape T0=2,3 or --inputs; "
+            "sizes that the fusion fixes must be edited in the file"
         )
         raise FuseirError("too-large", message)
 
@@ -127,7 +132,7 @@ class _Machine:
 
 
 def _fitted(result: Any, tensor: Tensor, declared: tuple[int, ...], op: Op) -> Any:
-    """An axis that was still undecided when it was printed may show 1 where it turns out to be broadcast."""
+    """Accept a result whose shape differs only where an undecided axis was printed as 1. Raises otherwise."""
     axes = zip(tensor.dims, declared, result.shape, strict=False)
     if result.dim() == len(declared) and all(
         want == have or (axis.kind == "?" and want == 1) for axis, want, have in axes
@@ -144,17 +149,13 @@ def evaluate(fusion: Fusion, inputs: Sequence[Any] | None = None, *, seed: int =
 
     With no inputs, it makes random ones from `seed`, of the fusion's own sizes or of sizes that it picks.
     """
-    fusion = usable(fusion if inputs is None else fusion._replace(examples=describe(inputs)))
+    valid = validate(fusion)
     if inputs is not None:
-        inputs = flattened(inputs)
-        _check_dtypes(fusion, inputs)
-    sizes = solve(fusion)
-    require_memory(fusion, sizes)
-    given = (
-        make_inputs(sizes.examples, seed)
-        if inputs is None
-        else [x.detach().cpu() if hasattr(x, "cpu") else x for x in inputs]
-    )
+        valid = valid.with_examples(describe(inputs))
+        _check_dtypes(valid)
+    fusion, sizes = sized(valid)
+    _require_memory(fusion, sizes)
+    given = make_inputs(sizes.examples, seed) if inputs is None else list(map(_on_cpu, flattened(inputs)))
     machine = _Machine(sizes)
     machine.tensors = {
         value.name: x for value, x in zip(fusion.inputs, given, strict=True) if isinstance(value, Tensor)
@@ -182,8 +183,12 @@ def evaluate(fusion: Fusion, inputs: Sequence[Any] | None = None, *, seed: int =
     return _results(fusion, machine, given)
 
 
-def _check_dtypes(fusion: Fusion, inputs: Sequence[Any]) -> None:
-    require_count(fusion, len(inputs))
+def _on_cpu(value: Any) -> Any:
+    return value.detach().cpu() if hasattr(value, "cpu") else value
+
+
+def _check_dtypes(fusion: Fusion) -> None:
+    require_count(fusion, len(fusion.examples))
     for value, example in zip(fusion.inputs, fusion.examples, strict=True):
         if isinstance(value, Tensor) and example and example.dtype not in (None, dtypes.torch_name(value.dtype)):
             raise FuseirError(

@@ -6,12 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from fuseir.analysis.reference.compare import depends_on_chance, difference
-from fuseir.analysis.reference.evaluation import Evaluation
-from fuseir.analysis.reference.inputs import make_inputs
-from fuseir.analysis.reference.interpreter import evaluate, require_memory
-from fuseir.analysis.sizes import solve
-from fuseir.analysis.validate import usable
+from fuseir.analysis.reference.compare import first_difference
+from fuseir.analysis.reference.interpreter import evaluate, random_inputs
+from fuseir.analysis.sizes import sized
+from fuseir.analysis.validate import live_part, validate
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Fusion
 from fuseir.ops import SPECS
@@ -28,7 +26,7 @@ _ACCUMULATING = frozenset(
 )
 
 
-class Verdict(NamedTuple):
+class Verification(NamedTuple):
     difference: str | None
     compared: tuple[str, ...]
     """The kinds of input on which the two agreed."""
@@ -73,7 +71,7 @@ def _sprinkled(value: Any, specials: Sequence[float], generator: Any) -> Any:
 
 
 def input_sets(ordinary: Sequence[Any], label: str) -> Iterator[tuple[str, Sequence[Any]]]:
-    """Zeros get a run of their own, since one NaN hides everything else in a sum."""
+    """The inputs, then copies with special values. Zeros get their own, since a NaN hides all else in a sum."""
     generator = torch.Generator().manual_seed(0)
     yield label, ordinary
     yield "signed zeros", [_sprinkled(value, (0.0, -0.0), generator) for value in ordinary]
@@ -83,53 +81,24 @@ def input_sets(ordinary: Sequence[Any], label: str) -> Iterator[tuple[str, Seque
         yield "infinite scalars", [math.inf if type(value) is float else value for value in ordinary]
 
 
-def _after_lost_cat(before: Fusion, after: Fusion) -> set[str]:
-    """The values in which a zero may change its sign: those that depend on a cat that became an add."""
+def signed_outputs(before: Fusion, after: Fusion) -> set[str]:
+    """The outputs whose zeros must keep their sign: all but those that depend on a cat that became an add."""
     kept = {op.out.name for op in after.ops if op.kind == "cat"}
-    found: set[str] = set()
+    loose: set[str] = set()
     for op in before.ops:
-        if (op.kind == "cat" and op.out.name not in kept) or not found.isdisjoint(op.uses):
-            found.update(value.name for value in op.outputs)
-    return found
+        if (op.kind == "cat" and op.out.name not in kept) or not loose.isdisjoint(op.uses):
+            loose.update(value.name for value in op.outputs)
+    return {output.value.name for output in before.outputs} - loose
 
 
-def _sign_difference(got: Any, want: Any) -> str | None:
-    if not isinstance(want, torch.Tensor) or not (want.is_floating_point() or want.is_complex()):
-        return None
-    a, b = (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.double() for x in (got, want))
-    wrong = (a.signbit() != b.signbit()) & (a == 0) & (b == 0)
-    return f"has {int(wrong.sum())} zeros of the other sign" if wrong.any() else None
-
-
-def first_change(
-    before: Fusion, after: Fusion, got: Evaluation, want: Evaluation, tolerance: float = 0.0
-) -> str | None:
-    """How `got`, the results of `after`, differs from `want`. Two NaNs count as equal."""
-    loose = _after_lost_cat(before, after)
-    positions = {value.name: position for position, value in enumerate(before.inputs)}
-    if len(got.outputs) != len(want.outputs):
-        return f"there are {len(got.outputs)} outputs, not {len(want.outputs)}"
-    returned = zip(got.outputs, want.outputs, strict=True)
-    for (value, into, _), by_chance in zip(before.outputs, depends_on_chance(before), strict=True):
-        a, b = next(returned) if into is None else (run.inputs_after[positions[into]] for run in (got, want))
-        found = difference(a, b, None if by_chance else tolerance)
-        if found is None and not by_chance and value.name not in loose:
-            found = _sign_difference(a, b)
-        if found:
-            return f"{f'output {value.name}' if into is None else f'the input {into} afterwards'} {found}"
-    return None
-
-
-def verify(before: Fusion, after: Fusion, inputs: Sequence[Any] | None = None) -> Verdict:
-    """Compares on `inputs`, or on random ones, and then with special values among them.
+def verify(before: Fusion, after: Fusion, inputs: Sequence[Any] | None = None) -> Verification:
+    """Compare two fusions on `inputs`, or on random ones, and then with special values among them.
 
     Raises FuseirError if torch cannot evaluate `before`.
     """
-    before, label = usable(before), "the given inputs"
+    before, label = live_part(validate(before)), "the given inputs"
     if inputs is None:
-        sizes = solve(before)
-        require_memory(before, sizes)
-        inputs, label = make_inputs(sizes.examples), "random inputs"
+        inputs, label = random_inputs(sized(before)), "random inputs"
     compared: list[str] = []
     for kind, values in input_sets(inputs, label):
         with _steady_arithmetic():
@@ -143,8 +112,8 @@ def verify(before: Fusion, after: Fusion, inputs: Sequence[Any] | None = None) -
             try:
                 got = evaluate(after, values)
             except FuseirError as failure:
-                return Verdict(f"with {kind}, {failure.diagnostic.message}", tuple(compared))
-        if found := first_change(before, after, got, want):
-            return Verdict(f"with {kind}, {found}", tuple(compared))
+                return Verification(f"with {kind}, {failure.diagnostic.message}", tuple(compared))
+        if found := first_difference(before, got, want, 0.0, signed_outputs(before, after)):
+            return Verification(f"with {kind}, {found}", tuple(compared))
         compared.append(kind)
-    return Verdict(None, tuple(compared))
+    return Verification(None, tuple(compared))

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, NamedTuple
 
 from fuseir.analysis.sizes.demands import Demands, demands_of
 from fuseir.analysis.sizes.solver import Solver
+from fuseir.analysis.validate import Valid, live_part, validate
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.ir import Example, Fusion, Scalar, ScalarValue, Tensor, dtypes
 from fuseir.ir.arithmetic import try_evaluate
-from fuseir.ir.graph import require_count
+from fuseir.ir.graph import dead_ends, is_printed, require_count, with_dead_ends_returned
 from fuseir.ir.layout import dense_layout, strides_for
 from fuseir.ir.values import names_in
 from fuseir.unionfind import UnionFind
@@ -27,11 +29,18 @@ class Sizes(NamedTuple):
     """The names of the sizes that must be equal."""
 
     def value_of(self, value: ScalarValue) -> Any:
-        """None if it cannot be worked out without torch."""
+        """The number that a size has, or None if that cannot be worked out without torch."""
         return try_evaluate(self.demands.expand(value), self.env)
 
     def shape_of(self, tensor: Tensor) -> tuple[Any, ...]:
         return tuple(map(self.value_of, tensor.shape))
+
+
+class Sized(NamedTuple):
+    """A fusion that can be evaluated, emitted or run: valid, of known ops, and with an example for each input."""
+
+    fusion: Valid
+    sizes: Sizes
 
 
 def _check_kind(value: Tensor | Scalar, example: Example) -> None:
@@ -52,7 +61,7 @@ def given_examples(fusion: Fusion) -> tuple[Example | None, ...]:
 
 
 def solver_for(fusion: Fusion) -> Solver:
-    """`fusion` is usable. The solver knows its examples, and finds what they violate or leave open."""
+    """A solver that knows a valid fusion's examples, and finds what they violate or leave open."""
     demands = demands_of(fusion)
     known: dict[Any, Any] = {}
     for value, example in zip(fusion.inputs, given_examples(fusion), strict=True):
@@ -73,7 +82,7 @@ def solver_for(fusion: Fusion) -> Solver:
 
 
 def solve(fusion: Fusion) -> Sizes:
-    """`fusion` is usable. Raises FuseirError if its examples do not fit it, or no sizes are found that do."""
+    """Find sizes for a valid fusion with no dead code. Raises FuseirError if its examples do not fit, or none do."""
     solver, given = solver_for(fusion), given_examples(fusion)
     env = solver.solve()
     sizes = Sizes((), env, solver.demands, (), solver.classes(also_given=True))
@@ -103,8 +112,25 @@ def solve(fusion: Fusion) -> Sizes:
     return sizes._replace(examples=examples, diagnostics=tuple(said))
 
 
+def sized(fusion: Fusion) -> Sized:
+    """Validate a fusion if that has not been done, drop its dead code, and solve its sizes."""
+    live = live_part(validate(fusion))
+    sizes = solve(live)
+    return Sized(live.with_examples(sizes.examples), sizes)
+
+
+def sized_with_dead_code(fusion: Fusion) -> Sized:
+    """As `sized`, but a script keeps its own dead code if that is valid, since nvFuser can fail on it too."""
+    valid = validate(fusion)
+    if not is_printed(valid) and dead_ends(valid):
+        with contextlib.suppress(FuseirError):
+            whole, sizes = sized(with_dead_ends_returned(valid))
+            return Sized(Valid(*whole._replace(outputs=valid.outputs)), sizes)
+    return sized(valid)
+
+
 def _unknown_sizes(fusion: Fusion, solver: Solver, env: dict[Any, Any]) -> list[Diagnostic]:
-    """A lone segment may use a size of a tensor that it does not show."""
+    """Warn of each size that belongs to no input, as when a lone segment uses one of a tensor that it does not show."""
     shown = {value.name for value in fusion.inputs} | {
         size.name
         for value in fusion.inputs
@@ -132,7 +158,7 @@ def _unknown_sizes(fusion: Fusion, solver: Solver, env: dict[Any, Any]) -> list[
 
 
 def _index_contents(fusion: Fusion, sizes: Sizes) -> dict[str, Example]:
-    """Random indices must stay inside what they index, so trace each bound back to the inputs."""
+    """The range of each input that ends up as an index, so that random indices stay inside what they index."""
     bounds: dict[str, int] = {}
 
     def limit(name: str, bound: int | None) -> None:

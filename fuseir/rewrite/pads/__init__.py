@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from fuseir.analysis.validate import well_formed
-from fuseir.ir import Fusion
+from collections.abc import Iterator
+
+from fuseir.analysis.validate import Valid
 from fuseir.ir.graph import pruned
-from fuseir.rewrite.pads.apply import apply, stops
+from fuseir.rewrite.pads.apply import candidate_of, stops
 from fuseir.rewrite.pads.moves import Context
 from fuseir.rewrite.pads.plan import Plan
-from fuseir.rewrite.result import Rewritten, Step
+from fuseir.rewrite.rule import Candidate, Step
 
 
-def hoist_pads(fusion: Fusion) -> Rewritten:
+def hoist_pads(valid: Valid) -> Iterator[Candidate | Step]:
     """Move each pad towards the inputs, replay the ops that it passes, and turn its cat into an add."""
-    current = pruned(well_formed(fusion))
-    steps: list[Step] = []
-    # Each round moves a pad past at least one op, so this ends. One round nearly always does it all.
-    while (plan := Plan(current, Context(current))).moves:
-        current, fired = apply(current, plan)
-        steps += fired
-    return Rewritten(current if steps else fusion, (*steps, *stops(current, plan)))
+    fusion = pruned(valid)
+    plan = Plan(fusion, Context(fusion))
+    yield from [candidate_of(plan)] if plan.moves else stops(fusion, plan)

@@ -1,12 +1,12 @@
-"""Builds the fusion that a plan describes."""
+"""Turns a plan into an edit, and says why the pads that stay do so."""
 
 from __future__ import annotations
 
 from fuseir.ir import Fusion, Op, Tensor
-from fuseir.ir.graph import in_order, pruned, settled
+from fuseir.ops import essential_args
 from fuseir.rewrite.pads.moves import Move, Request, described
 from fuseir.rewrite.pads.plan import Plan
-from fuseir.rewrite.result import Rewritten, Step
+from fuseir.rewrite.rule import Candidate, Step
 
 STOPPED = "pad-hoist"
 
@@ -14,7 +14,6 @@ STOPPED = "pad-hoist"
 class _Assembly:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.context = plan, plan.context
-        self.ops = plan.context.builder.ops
         self.steps: list[Step] = []
         self._made: dict[Request, Tensor] = {}
 
@@ -40,7 +39,7 @@ class _Assembly:
         self.steps.append(Step(move.rule, move.message, op.line))
 
     def replace_pad(self, op: Op, request: Request) -> None:
-        """Its last op is never shared, since it takes over the pad's name."""
+        """Build what a pad has become. The last op is never shared, since it takes over the pad's name."""
         request = self.plan.resolved(request)
         while move := self.plan.moves.get(request):
             if move.build is not None:
@@ -52,26 +51,21 @@ class _Assembly:
             request = self.plan.resolved(move.needs[0])
         else:
             self.context.pad(request, op.line)
-        self._take_name(op.out)
+        self.context.editor.replace(op)
 
     def replace_cat(self, op: Op, move: Move) -> None:
         parts = [self._part(x, need) for x, need in zip(op.args["xs"], move.needs, strict=True)]
         assert move.build is not None
         move.build(parts)
         self._record(move, op)
-        self._take_name(op.out)
+        self.context.editor.replace(op)
 
     def _part(self, x: Tensor, need: Request) -> Tensor:
-        """A pad that stays where it is, with the fill that it has, keeps its name."""
+        """One padded operand of a cat. A pad that stays where it is, with the fill that it has, keeps its name."""
         pad = self.context.made_by[x.name]
         if not self.plan.moved(need) and need.want.accepts([self.context.known(pad.args["fill"])]):
             return x
         return self.padded(need, pad.line)
-
-    def _take_name(self, old: Tensor) -> None:
-        """Later ops and the user's options then go on meaning the same value."""
-        new = self.ops[-1].out
-        self.ops[-1] = self.ops[-1]._replace(outputs=(new._replace(name=old.name),))
 
 
 def stops(fusion: Fusion, plan: Plan) -> tuple[Step, ...]:
@@ -94,9 +88,10 @@ def stops(fusion: Fusion, plan: Plan) -> tuple[Step, ...]:
     return tuple(steps)
 
 
-def apply(fusion: Fusion, plan: Plan) -> Rewritten:
-    assembly = _Assembly(plan)
-    for op in fusion.ops:
+def candidate_of(plan: Plan) -> Candidate:
+    assembly, editor = _Assembly(plan), plan.context.editor
+    editor.domains.clear()
+    for op in editor.fusion.ops:
         request, cat = plan.pads.get(op.out.name), plan.cats.get(op.out.name)
         if isinstance(request, Request) and plan.moved(request):
             assembly.replace_pad(op, request)
@@ -104,8 +99,5 @@ def apply(fusion: Fusion, plan: Plan) -> Rewritten:
             assembly.replace_cat(op, cat)
         elif op.kind == "select":
             # It names one of its operand's axes, which may now have another number.
-            assembly.ops.append(op._replace(args={name: arg for name, arg in op.args.items() if name != "axis"}))
-        else:
-            assembly.ops.append(op)
-    result = settled(pruned(fusion._replace(ops=tuple(in_order(assembly.ops)[0]), domains={})))
-    return Rewritten(result, tuple(assembly.steps))
+            editor.replace(op, [*editor.ops, op._replace(args=essential_args(op))])
+    return Candidate(editor, assembly.steps)

@@ -19,12 +19,12 @@ def _has_add(dtype: str) -> bool:
 
 
 def _sum(op: Op, context: Context, parts: Sequence[Tensor]) -> Tensor:
-    builder, dtype = context.builder, op.out.dtype
-    builder.line = op.line
+    editor, dtype = context.editor, op.out.dtype
+    editor.line = op.line
     if dtypes.is_narrow(dtype):
-        parts = [builder.add("cast", x=part, dtype="float32") for part in parts]
-    total: Tensor = reduce(lambda a, b: builder.add("logical_or" if dtype == "bool" else "add", a=a, b=b), parts)
-    return builder.add("cast", x=total, dtype=dtype) if dtypes.is_narrow(dtype) else total
+        parts = [editor.add("cast", x=part, dtype="float32") for part in parts]
+    total: Tensor = reduce(lambda a, b: editor.add("logical_or" if dtype == "bool" else "add", a=a, b=b), parts)
+    return editor.add("cast", x=total, dtype=dtype) if dtypes.is_narrow(dtype) else total
 
 
 def cat_to_add(op: Op, context: Context) -> Move | Stop:

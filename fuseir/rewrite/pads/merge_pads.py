@@ -35,7 +35,7 @@ def merged(first: Request, second: Request, context: Context) -> Request | Stop:
         for before, after in ((inner.left, outer.left), (inner.right, outer.right)):
             if not (context.never_negative(before) or context.never_positive(after)):
                 return "may cut elements that one pad would bring back"
-            widths.append(context.builder.compact(size_op("add", before, after)))
+            widths.append(context.editor.compact(size_op("add", before, after)))
             if context.never_negative(before) and context.never_negative(after):
                 context.note_size(widths[-1])
         margins.append(None if widths == [ZERO, ZERO] else Margin(widths[0], widths[1], outer.axis))

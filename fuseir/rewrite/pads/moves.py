@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from fuseir.editor import Editor
 from fuseir.ir import ZERO, Axis, Const, Fusion, Op, Scalar, ScalarValue, Tensor, dtypes, integer
 from fuseir.ir.arithmetic import NoValue, compute, try_evaluate
 from fuseir.ir.graph import producers, tensors
 from fuseir.ir.values import Expr, fold
 from fuseir.ops import infer_axes, spec_of
-from fuseir.ops.builder import Builder
 from fuseir.ops.exact import rounded
 from fuseir.ops.resize import width_pairs, zero_of
 from fuseir.ops.spec import Rules, like
@@ -30,7 +30,7 @@ Margins = tuple[Margin | None, ...]
 
 
 class Request(NamedTuple):
-    """A tensor is needed with this padding."""
+    """Asks for a tensor with this padding."""
 
     x: Tensor
     margins: Margins
@@ -55,7 +55,7 @@ class Context:
     """What the rules know about a fusion, and where they put new ops. The fusion has producers first."""
 
     def __init__(self, fusion: Fusion) -> None:
-        self.builder = Builder(fusion)
+        self.editor = Editor(fusion, prune=True)
         self.made_by = producers(fusion.ops)
         self.updated = {output.into for output in fusion.outputs}
         self.reach: dict[str, Reach] = {}
@@ -87,7 +87,7 @@ class Context:
                 self._numbers[op.out.name] = dtypes.coerce(number, op.out.dtype)
 
     def known(self, value: ScalarValue) -> Any:
-        """Its number, or None if that depends on an input."""
+        """The number that a scalar has, or None if that depends on an input."""
         if isinstance(value, Expr) and not all(name in self._numbers for name in value.names):
             return None
         return try_evaluate(value, self._numbers)
@@ -139,17 +139,17 @@ class Context:
             for axis, margin in zip(x.dims, margins, strict=True)
         ]
         widths = tuple(width for margin in margins for width in (margin or (ZERO, ZERO))[:2])
-        result = self.builder.new_tensor(x.dtype, axes)
+        result = self.editor.new_tensor(x.dtype, axes)
         args = {"x": x, "widths": widths, "fill": want.fill or zero_of(x.dtype)}
-        self.builder.ops.append(Op("pad", (result,), args, line, implied=("fill",)))
+        self.editor.ops.append(Op("pad", (result,), args, line, implied=("fill",)))
         return result
 
     def replay(self, op: Op, **changed: Any) -> Tensor:
         """The same op on other operands, with axes of its own."""
         args = {**op.args, **changed}
         (axes,) = infer_axes(spec_of(op), args, Rules())
-        result = self.builder.new_tensor(op.out.dtype, axes)
-        self.builder.ops.append(op._replace(outputs=(result,), args=args))
+        result = self.editor.new_tensor(op.out.dtype, axes)
+        self.editor.ops.append(op._replace(outputs=(result,), args=args))
         return result
 
     def spans(self, operand: Axis, result: Axis) -> bool:

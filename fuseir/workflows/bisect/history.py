@@ -10,10 +10,16 @@ from itertools import groupby
 from typing import NamedTuple
 
 from fuseir.diagnostics import FuseirError
+from fuseir.emit.guards import refusing_function
 from fuseir.probe.classify import SKIP_CODE
 from fuseir.probe.outcome import Outcome
+from fuseir.records import Bisection, Boundary, Probed
+from fuseir.releases.versions import Affected, version_key
+from fuseir.workflows.bisect.behaviour import Behaviour, Question, judge, time_threshold
 from fuseir.workflows.bisect.search import changes, next_probes
-from fuseir.workflows.bisect.verdicts import Question, Verdict, judge, time_threshold
+
+_COMPARE = "https://github.com/NVIDIA/Fuser/compare/{}...{}"
+_REASON = "may have a known regression: use another release"
 
 
 class Candidate(NamedTuple):
@@ -28,9 +34,6 @@ class Candidate(NamedTuple):
 class Probe(NamedTuple):
     outcome: Outcome
     commit: str | None = None
-    api: str | None = None
-    resumed: bool = False
-    """It comes from the journal."""
 
 
 class Stretch(NamedTuple):
@@ -42,30 +45,26 @@ class Stretch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Bisection:
-    """Releases are known by their index in `candidates`."""
+class History:
+    """What a search has learnt of a range of releases, each known by its index in `candidates`."""
 
     question: Question
     candidates: tuple[Candidate, ...]
     probes: dict[int, Probe]
     """In the order in which they were made."""
-    verdicts: dict[int, Verdict]
+    behaviours: dict[int, Behaviour]
 
     @property
     def changes(self) -> list[tuple[int, int]]:
-        return changes({index: verdict.state for index, verdict in self.verdicts.items()})
+        return changes({index: behaviour.state for index, behaviour in self.behaviours.items()})
 
     @property
     def tested(self) -> list[int]:
-        return sorted(index for index, verdict in self.verdicts.items() if verdict.state is not None)
+        return sorted(index for index, behaviour in self.behaviours.items() if behaviour.state is not None)
 
     @property
     def skipped(self) -> list[int]:
-        return sorted(index for index, verdict in self.verdicts.items() if verdict.state is None)
-
-    @property
-    def untried(self) -> list[int]:
-        return [index for index in range(len(self.candidates)) if index not in self.probes]
+        return sorted(index for index, behaviour in self.behaviours.items() if behaviour.state is None)
 
     @property
     def threshold(self) -> float:
@@ -75,9 +74,9 @@ class Bisection:
         return (self.probes[index].commit if index in self.probes else None) or self.candidates[index].commit
 
     def stretches(self) -> list[Stretch]:
-        """A stretch is affected if it fails, or has more segments or takes longer than one next to it."""
-        groups = [list(group) for _, group in groupby(self.tested, lambda index: self.verdicts[index].state)]
-        values = [self.verdicts[group[0]].value for group in groups]
+        """The runs of like releases. One is affected if it fails, or has more segments or time than one next to it."""
+        groups = [list(group) for _, group in groupby(self.tested, lambda index: self.behaviours[index].state)]
+        values = [self.behaviours[group[0]].value for group in groups]
 
         def affected(at: int) -> bool:
             value = values[at]
@@ -87,35 +86,86 @@ class Bisection:
 
         return [Stretch(group[0], group[-1], affected(at)) for at, group in enumerate(groups)]
 
+    def probed(self, index: int) -> Probed:
+        outcome, (state, value, detail) = self.probes[index].outcome, self.behaviours[index]
+        name, result = self.candidates[index].name, None if state is None else value
+        return Probed(
+            name, self.commit(index), outcome.api, result, detail, outcome.resumed, outcome.kind, outcome.to_json()
+        )
 
-def bisect(
+    def record(self, without_wheel: Sequence[str] = (), direct: bool = False) -> Bisection:
+        """The result for the user. `direct` says that their code imports the direct API."""
+        names = tuple(candidate.name for candidate in self.candidates)
+
+        def boundary(before: int, after: int) -> Boundary:
+            commits = self.commit(before), self.commit(after)
+            link = _COMPARE.format(*commits) if all(commits) else None
+            return Boundary(self.probed(before), self.probed(after), link, names[before + 1 : after])
+
+        devices = [self.probes[index].outcome.device for index in self.tested or self.skipped]
+        return Bisection(
+            tuple(boundary(*change) for change in self.changes),
+            tuple(map(self.probed, self.probes)),
+            names,
+            tuple(without_wheel),
+            self.question.regress,
+            self.threshold if self.question.regress == "slower" else None,
+            ", ".join(dict.fromkeys(filter(None, devices))) or "none",
+            refusing_function(affected, direct) if self.changes and (affected := self.affected()) else None,
+        )
+
+    def affected(self) -> list[Affected]:
+        """The versions that a guard must refuse.
+
+        One version number covers many commits, so each range takes in the versions on both sides of an affected
+        stretch, and lets through only those of their builds that lie in an unaffected one.
+        """
+        versions = [version_key(candidate.version) for candidate in self.candidates]
+        good = [stretch for stretch in self.stretches() if not stretch.affected]
+        bounds = dict.fromkeys(
+            (
+                max((versions[other.last] for other in good if other.last < stretch.first), default=()),
+                min((versions[other.first] for other in good if other.first > stretch.last), default=()),
+            )
+            for stretch in self.stretches()
+            if stretch.affected
+        )
+        passed = [index for first, last, _ in good for index in range(first, last + 1) if index not in self.skipped]
+        commits = {commit[:7]: versions[index] for index in passed if (commit := self.commit(index))}
+        return [
+            Affected(low, high, [commit for commit, at in commits.items() if low <= at <= (high or at)], _REASON)
+            for low, high in bounds
+        ]
+
+
+def search_history(
     candidates: Sequence[Candidate],
     probe: Callable[[int], Probe],
     question: Question,
     executor: Executor,
     jobs: int = 1,
     everything: bool = False,
-    on_verdict: Callable[[Candidate, Probe, Verdict], None] | None = None,
-) -> Bisection:
+    on_probe: Callable[[History, int], None] = lambda history, index: None,
+) -> History:
+    """Probe releases, `jobs` at a time, until the search asks for no more."""
     # The search sees the newest release as index 0, so that it is probed first and sets the standard.
     newest = len(candidates) - 1
     days = [-candidate.date.toordinal() for candidate in reversed(candidates)]
     probes: dict[int, Probe] = {}
-    verdicts: dict[int, Verdict] = {}
-    while chosen := next_probes(days, {newest - i: v.state for i, v in verdicts.items()}, jobs, everything):
+    behaviours: dict[int, Behaviour] = {}
+    while chosen := next_probes(days, {newest - i: v.state for i, v in behaviours.items()}, jobs, everything):
         indexes = [newest - index for index in chosen]
         for index, made in zip(indexes, executor.map(probe, indexes), strict=True):
             probes[index] = made
-            verdicts = judge(question, {i: p.outcome for i, p in probes.items()}, newest)
-            if on_verdict:
-                on_verdict(candidates[index], made, verdicts[index])
+            behaviours = judge(question, {i: p.outcome for i, p in probes.items()}, newest)
+            on_probe(History(question, tuple(candidates), probes, behaviours), index)
         if not everything and len(probes) == 2 < len(candidates):
             _stop_if_hopeless(probes[0].outcome, probes[newest].outcome)
-    return Bisection(question, tuple(candidates), probes, verdicts)
+    return History(question, tuple(candidates), probes, behaviours)
 
 
 def _stop_if_hopeless(oldest: Outcome, newest: Outcome) -> None:
-    """One obstacle at both ends, such as a missing GPU, is not worth installing every release for."""
+    """Give up if both ends meet one obstacle, such as a missing GPU, and do not install every release for that."""
     blocked = oldest.kind == newest.kind == "unavailable" and oldest.exit_code != SKIP_CODE
     if blocked and oldest.message == newest.message:
         message = f"neither end of the range can be tested: {newest.message}. --all tries the rest anyway."

@@ -6,29 +6,20 @@ import os
 import re
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Literal, NamedTuple
 
 from fuseir.probe.outcome import Outcome
-from fuseir.probe.runner import Runner
+from fuseir.records import Ablation, Effect
 from fuseir.workflows.reduce.case import Case
 from fuseir.workflows.reduce.probes import Failure, Prober
 
 VARIABLES = ("NVFUSER_DISABLE", "NVFUSER_ENABLE")
 _WAITS_FOR_EVER = "wait_debugger"
-Effect = Literal["gone", "same", "other", "untried"]
 
 
-class Ablation(NamedTuple):
-    variable: str
-    option: str
-    """Empty if the release did not list this variable's options."""
-    effect: Effect
-    detail: str = ""
-
-
-def options_of(variable: str, case: Case, runner: Runner) -> list[str]:
-    """A release lists its options when it is given one that it lacks."""
-    outcome = runner.run(case.script, env={variable: "fuseir_lists_options"})
+def _options_of(variable: str, case: Case, prober: Prober) -> list[str]:
+    """The options of a variable, which a release lists when it is given one that it lacks."""
+    job = prober.job._replace(scripts=((case.target.api, case.script),), command=None, keep=("output",))
+    outcome = prober.probes.run(job.with_env(**{variable: "fuseir_lists_options"}))
     listed = re.search(r"Available options:\s*([\w, ]+)", outcome.stderr)
     return re.findall(r"\w+", listed[1]) if listed else []
 
@@ -46,7 +37,7 @@ def _effect(outcome: Outcome, failure: Failure) -> tuple[Effect, str]:
 def ablate(
     case: Case, prober: Prober, failure: Failure, tries: int, executor: Executor, on_result: Callable[[], None]
 ) -> list[Ablation]:
-    """Each option is added to those that the user has set. An option must hold in all `tries` to count."""
+    """Try each option, added to those that the user has set. One must hold in all `tries` to count."""
 
     def attempt(variable: str, option: str) -> Ablation:
         if not option:
@@ -60,7 +51,7 @@ def ablate(
                 break
         return Ablation(variable, option, effect, detail)
 
-    pairs = [(name, option) for name in VARIABLES for option in options_of(name, case, prober.runner) or [""]]
+    pairs = [(name, option) for name in VARIABLES for option in _options_of(name, case, prober) or [""]]
     results = []
     for future in [executor.submit(attempt, *pair) for pair in pairs]:
         results.append(future.result())

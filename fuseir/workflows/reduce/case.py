@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import math
-import re
 from functools import cached_property
 from typing import NamedTuple
 
-from fuseir.analysis.sizes import solve
-from fuseir.analysis.validate import usable
+from fuseir.analysis.sizes import sized
 from fuseir.emit.script import emit_script
 from fuseir.emit.writer import has_call, scope_of, tensors_read
 from fuseir.ir import Example, Fusion, Op, Scalar, Tensor, dtypes
@@ -17,13 +15,13 @@ from fuseir.ir.graph import defined, tensors
 from fuseir.ir.layout import strides_for
 from fuseir.ops.spec import Mismatch
 from fuseir.ops.target import Target
+from fuseir.probe.job import script_key
 
 _PLAIN_DTYPES = {dtypes.INTEGER: "int64", dtypes.FLOATING: "float32", dtypes.COMPLEX: "complex64"}
-_VARIABLE = re.compile(r"\b[TSbdfic]\d+\b")
 
 
 class Size(NamedTuple):
-    """Every step of the search lowers this, so the search ends."""
+    """How large a case is. Every step of the search lowers it, so the search ends."""
 
     calls: int
     """Of `fd.ops`, in the script."""
@@ -39,17 +37,15 @@ def plain_dtype(dtype: str) -> str:
 
 
 class Case:
-    """Raises FuseirError or Mismatch unless the fusion is well typed, fits its sizes and can be emitted."""
+    """One candidate. Making it raises FuseirError or Mismatch unless it is valid, fits its sizes and has a script."""
 
     def __init__(self, fusion: Fusion, target: Target) -> None:
-        fusion = usable(fusion)
-        self.sizes = solve(fusion)
-        self.fusion = fusion._replace(examples=self.sizes.examples)
+        self.fusion, self.sizes = given = sized(fusion)
         self.target = target
-        self.values = {value.name: value for value in defined(fusion)}
+        self.values = {value.name: value for value in defined(self.fusion)}
         self.examples = dict(zip((value.name for value in fusion.inputs), self.sizes.examples, strict=True))
         self._check_updates()
-        self.script = emit_script(self.fusion, target, sizes=self.sizes)
+        self.script = emit_script(given, target)
 
     def _check_updates(self) -> None:
         for value, into, _ in self.fusion.outputs:
@@ -60,10 +56,7 @@ class Case:
 
     @cached_property
     def key(self) -> str:
-        """Equal for scripts that differ only in their comments and the names of their variables."""
-        names: dict[str, str] = {}
-        code = re.sub(r"^#.*\n", "", self.script, flags=re.MULTILINE)
-        return _VARIABLE.sub(lambda found: names.setdefault(found[0], f"v{len(names)}"), code)
+        return script_key(self.script)
 
     @cached_property
     def size(self) -> Size:
@@ -96,7 +89,7 @@ class Case:
         return {op.out.name: (op, list(tensors_read(op, scope))) for op in self.fusion.ops if has_call(op, scope)}
 
     def type_of(self, tensor: Tensor) -> tuple[object, ...]:
-        """Equal for tensors that can stand in for each other."""
+        """A tensor's dtype, shape and broadcasts. Tensors of one type can stand in for each other."""
         return tensor.dtype, self.sizes.shape_of(tensor), [axis.kind == "b" for axis in tensor.dims]
 
     @cached_property
@@ -109,5 +102,5 @@ class Case:
         return found
 
     def shape(self, name: str) -> tuple[int, ...]:
-        """A size that only torch can work out counts as 0, which no move changes."""
+        """A tensor's actual sizes. One that only torch can work out counts as 0, which no move changes."""
         return tuple(size or 0 for size in self.sizes.shape_of(self.tensor(name)))

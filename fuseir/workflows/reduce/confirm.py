@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from fuseir.diagnostics import FuseirError
+from fuseir.emit.targets import in_each_target
 from fuseir.frontend.definition import Definition
 from fuseir.ir import Fusion
 from fuseir.ir.graph import dead_ends, with_dead_ends_returned
@@ -36,18 +38,14 @@ class Confirmed(NamedTuple):
 def first_cases(fusion: Fusion, targets: Sequence[Target]) -> list[Case]:
     """The fusion in each API that can spell it, and then with its dead code returned, since that can fail too."""
     variants = [fusion, with_dead_ends_returned(fusion)] if dead_ends(fusion) else [fusion]
-    cases, refusals = [], []
-    for target in targets:
-        for variant in variants:
-            try:
-                cases.append(Case(variant, target))
-            except FuseirError as refusal:
-                refusals.append(refusal)
-            except Mismatch as why:
-                refusals.append(FuseirError("bad-alias", str(why)))
-    if not cases:
-        raise refusals[0]
-    return cases
+
+    def case_of(pair: tuple[Target, Fusion]) -> Case:
+        try:
+            return Case(pair[1], pair[0])
+        except Mismatch as why:
+            raise FuseirError("bad-alias", str(why)) from None
+
+    return in_each_target(product(targets, variants), case_of)
 
 
 def _failures(outcome: Outcome, by_command: bool) -> Iterator[tuple[Failure, str]]:
@@ -78,7 +76,7 @@ def confirm(
                     continue
                 seen.append(outcome := prober.outcome(case, run, dump=True))
                 spelled = spelled if lacks_api(outcome) else case.target
-                for failure, text in _failures(outcome, prober.command is not None):
+                for failure, text in _failures(outcome, prober.job.command is not None):
                     if match is None or match.search(text):
                         return Confirmed(case, prober, failure, outcome, run)
         if all(outcome.kind in ("unavailable", "timeout") for outcome in seen):
@@ -103,7 +101,7 @@ def no_failure(seen: Sequence[Outcome], where: str) -> FuseirError:
 
 
 def require_discerning(confirmed: Confirmed) -> None:
-    """A command that treats every script alike would let the search shrink to nothing, and call that a result."""
+    """Refuse a command that treats every script alike, since the search would shrink to nothing under it."""
     fd = Definition()
     fd.add_output(fd.add("set", x=fd.define_tensor([2], True)))
     control = Case(fd.finish(), confirmed.case.target)
@@ -122,7 +120,7 @@ def suspect_segments(confirmed: Confirmed) -> list[Fusion]:
     # A dump has neither in-place updates nor the names that the user's values go by.
     if prober.values is not None or any(output.into for output in case.fusion.outputs):
         return []
-    whole = case.fusion
+    whole: Fusion = case.fusion
     with contextlib.suppress(FuseirError):
         printed = next((fusion for fusion in read_text(outcome.dump) if fusion.segments), None)
         whole = whole if printed is None else printed._replace(examples=case.fusion.examples)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from fuseir.editor import Editor
 from fuseir.ir import Fusion, Op, Output, Scalar, Tensor, dtypes
 from fuseir.ir.graph import live_ops
 from fuseir.rewrite.extract import extract
@@ -25,7 +26,7 @@ def _size_names(value: Tensor | Scalar) -> set[str]:
 
 
 def _needed(fusion: Fusion, offered: Sequence[Tensor | Scalar]) -> set[str]:
-    """Those that the fusion reads, or else takes a size from."""
+    """The names of the offered values that the fusion reads, or else takes a size from."""
     read = _names_read(fusion)
     needed = {value.name for value in offered if value.name in read}
     missing = read.difference(*(_size_names(value) for value in offered if value.name in needed))
@@ -37,7 +38,7 @@ def _needed(fusion: Fusion, offered: Sequence[Tensor | Scalar]) -> set[str]:
 
 
 def _trimmed(case: Case, edited: Fusion, cut: Sequence[Tensor | Scalar] = (), old: Case | None = None) -> Fusion:
-    """Inputs that the edit leaves unused go. Those that were unused before may be what the failure needs."""
+    """Drop the inputs that an edit leaves unused. Those that were unused before may be what the failure needs."""
     before = (old or case).fusion
     spare = {value.name for value in before.inputs} - _needed(before, before.inputs)
     offered = [*edited.inputs, *cut]
@@ -95,19 +96,24 @@ def connected_parts(case: Case) -> list[list[OutputId]]:
 
 
 def without_ops(names: Collection[str], case: Case, expose_all: bool = False) -> Fusion | None:
-    """What these ops made becomes an input. What only they read becomes an output, or all that they read."""
+    """Cut ops out. What they made becomes an input, and what only they read becomes an output.
+
+    With `expose_all`, all that they read does.
+    """
     gone = [step for name, step in case.steps.items() if name in names]
     if not gone:
         return None
     made = {value.name: value for op, _ in gone for value in op.outputs}
     outputs = [out for out in case.fusion.outputs if out.value.name not in made or out.into]
-    settled = {*made, *case.examples, *(out.value.name for out in outputs)}
+    accounted = {*made, *case.examples, *(out.value.name for out in outputs)}
     if not expose_all:
-        settled |= {x.name for name, (_, reads) in case.steps.items() if name not in names for x in reads}
-    exposed = {x.name: x for _, reads in gone for x in reads if x.name not in settled}
-    ops = tuple(op for op in case.fusion.ops if op.out.name not in made)
-    edited = case.fusion._replace(ops=ops, outputs=(*outputs, *map(Output, exposed.values())))
-    return _trimmed(case, edited, list(made.values()))
+        accounted |= {x.name for name, (_, reads) in case.steps.items() if name not in names for x in reads}
+    exposed = {x.name: x for _, reads in gone for x in reads if x.name not in accounted}
+    editor = Editor(case.fusion)
+    editor.outputs = [*outputs, *map(Output, exposed.values())]
+    for op, _ in gone:
+        editor.erase(op)
+    return _trimmed(case, editor.edited(), list(made.values()))
 
 
 def stand_ins(name: str, case: Case) -> list[str]:
@@ -126,7 +132,7 @@ def stand_ins(name: str, case: Case) -> list[str]:
 
 
 def bypassing_all(names: Iterable[str], case: Case) -> Fusion | None:
-    """Each of these ops that has a stand-in of its own type gives way to it."""
+    """Let each of these ops give way to a stand-in of its own type, if it has one."""
     routes = {}
     for name in names:
         if name in case.steps:
@@ -138,7 +144,7 @@ def bypassing_all(names: Iterable[str], case: Case) -> Fusion | None:
 
 
 def bypassing(name: str, choice: int, case: Case) -> Fusion | None:
-    """The op's users read one of its stand-ins."""
+    """Make an op's users read one of its stand-ins."""
     others = stand_ins(name, case) if name in case.steps else []
     if choice >= len(others):
         return None
@@ -149,17 +155,12 @@ def bypassing(name: str, choice: int, case: Case) -> Fusion | None:
 
 
 def _rerouted(routes: Mapping[str, str], case: Case) -> Fusion:
-    final: dict[str, Tensor] = {}
-    for name in case.steps:
+    editor = Editor(case.fusion)
+    for name, (op, _) in case.steps.items():
         if name in routes:
-            final[name] = final.get(routes[name]) or case.tensor(routes[name])
-
-    def reroute(value: Any) -> Any:
-        return final.get(value.name, value) if isinstance(value, Tensor) else value
-
-    ops = tuple(op.map_operands(reroute) for op in case.fusion.ops if op.out.name not in final)
-    outputs = tuple(out._replace(value=reroute(out.value)) for out in case.fusion.outputs)
-    return _trimmed(case, case.fusion._replace(ops=ops, outputs=outputs))
+            editor.erase(op)
+            editor.reroute(op.out, case.tensor(routes[name]))
+    return _trimmed(case, editor.edited())
 
 
 def optional_operands(case: Case) -> list[tuple[str, int]]:

@@ -20,7 +20,7 @@ _SLOW_ELEMENTS = 1 << 24
 
 
 def _runs(items: Sequence[T], length: int) -> list[frozenset[T]]:
-    """The last run comes first: dropping users before producers leaves more that is dead."""
+    """Cut items into runs, the last first: dropping users before producers leaves more that is dead."""
     return [frozenset(items[max(end - length, 0) : end]) for end in range(len(items), 0, -length)]
 
 
@@ -33,7 +33,7 @@ def _halvings(items: Callable[[], Sequence[T]], whole: bool = False, down_to: in
 
 
 def keep_one_part(search: Search) -> None:
-    """Halves the parts, the small ones being kept first."""
+    """Drop the parts that share no tensor with the one that fails, by halves. The small ones are kept first."""
     while len(parts := cuts.connected_parts(search.best)) > 1:
         middle = len(parts) // 2
         halves = ({output for part in half for output in part} for half in (parts[middle:], parts[:middle]))
@@ -52,12 +52,12 @@ def drop_inputs(search: Search) -> None:
 
 
 def drop_runs_of_ops(search: Search) -> None:
-    """A run that can't be cut out may still be bypassed, if it only lies between ops that matter."""
+    """Cut out runs of ops, or bypass a run that only lies between ops that matter."""
     for runs in _halvings(lambda: list(search.best.steps), down_to=_FEW_OPS + 1):
         if len(runs[0]) <= 2:
             return
-        ways = (cuts.without_ops, cuts.bypassing_all, partial(cuts.without_ops, expose_all=True))
-        if search.attempt(partial(way, run) for way in ways for run in runs):
+        edits = (cuts.without_ops, cuts.bypassing_all, partial(cuts.without_ops, expose_all=True))
+        if search.attempt(partial(edit, run) for edit in edits for run in runs):
             keep_one_part(search)
 
 
@@ -71,7 +71,7 @@ def bypass_ops(search: Search) -> None:
 
 
 def return_operands(search: Search) -> None:
-    """Some failures need a tensor to leave its kernel, and any user in another segment does that."""
+    """Cut out an op and return all that it read, since some failures need a tensor to leave its kernel."""
     search.attempt(partial(cuts.without_ops, {name}, expose_all=True) for name in reversed(search.best.steps))
 
 
@@ -139,7 +139,7 @@ def _until_none_helps(search: Search, moves: Sequence[Move]) -> None:
 
 
 def minimise(search: Search, segments: Sequence[Fusion] = ()) -> None:
-    """Leaves the result in `search.best`. `segments` are parts of the first case that may fail by themselves."""
+    """Shrink `search.best` as far as the moves go. `segments` are parts of it that may fail by themselves."""
     keep_one_part(search)
     search.attempt([partial(lambda part, _: part, part) for part in segments], first_only=True)
     drop_inputs(search)

@@ -17,7 +17,7 @@ def odd_dtypes(case: Case) -> list[str]:
 
 
 def with_plain_dtypes(odd: Collection[str], case: Case) -> Fusion:
-    """Casts that are left with nothing to do go."""
+    """Replace these dtypes with the common ones, and drop the casts that are left with nothing to do."""
 
     def edit_input(given: Input) -> Input:
         return given._replace(dtype=plain_dtype(given.dtype)) if given.dtype in odd else given
@@ -47,7 +47,7 @@ def with_fixed_sizes(names: Collection[str], case: Case) -> Fusion:
 
 
 def with_dense_strides(names: Collection[str], case: Case) -> Fusion:
-    """An expanded axis gets memory of its own, and a CPU scalar moves to the GPU."""
+    """Make these inputs dense. An expanded axis gets memory of its own, and a CPU scalar moves to the GPU."""
 
     def edit(given: Input) -> Input:
         if given.name not in names:
@@ -60,7 +60,7 @@ def with_dense_strides(names: Collection[str], case: Case) -> Fusion:
 
 
 def with_plain_output(at: int, case: Case) -> Fusion:
-    """It is returned, in the default memory order."""
+    """Return an output in the default memory order, and update nothing with it."""
     outputs = list(case.fusion.outputs)
     outputs[at] = outputs[at]._replace(into=None, stride_order=None)
     return case.fusion._replace(outputs=tuple(outputs))

@@ -1,29 +1,20 @@
-"""Runs one case in real nvFuser or through the user's command, and journals the outcome."""
+"""Asks the probe service about the cases of a reduction."""
 
 from __future__ import annotations
 
-import contextlib
-import platform
-import shlex
-import tempfile
-import threading
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import NamedTuple
 
+from fuseir.analysis.reference.inputs import saved
 from fuseir.diagnostics import FuseirError
-from fuseir.files import write_atomically
-from fuseir.probe.classify import SKIP_CODE, lacks_api
-from fuseir.probe.journal import Journal, digest, nvfuser_settings
+from fuseir.probe.job import Job, host_of, nvfuser_settings
+from fuseir.probe.journal import digest
 from fuseir.probe.outcome import Outcome
-from fuseir.probe.runner import Runner
-from fuseir.probe.trial import Trial
+from fuseir.probe.service import Probes
+from fuseir.releases.release import Release
 from fuseir.workflows.reduce.case import Case
 from fuseir.workflows.reduce.values import Values
-
-SCRIPT_VARIABLE = "FUSEIR_SCRIPT"
 
 
 class Failure(NamedTuple):
@@ -39,88 +30,50 @@ class Failure(NamedTuple):
         return self.signature is None or outcome.fails_like(self.signature)
 
 
-@dataclass
-class Ledger:
-    """The journal, and a count of the probes. `identity` stands for the user's files that outcomes depend on."""
-
-    journal: Journal
-    identity: str = ""
-    counts: Counter[str] = field(default_factory=Counter)
-    """`run`, `resumed` from the journal, and among those the ones that were `unavailable`."""
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-    @property
-    def probes(self) -> int:
-        return self.counts["run"] + self.counts["resumed"]
-
-    def enter(self, key: str, outcome: Outcome, how: str) -> Outcome:
-        with self.lock:
-            self.outcomes[key] = outcome
-            self.counts.update([how, *["unavailable"] * (outcome.kind == "unavailable")])
-        return outcome
-
-
 class Prober(NamedTuple):
     """One way to run cases. Threads may share it."""
 
-    runner: Runner
-    ledger: Ledger
-    command: str | None = None
+    probes: Probes
+    release: Release
+    job: Job
+    """What all its jobs have in common."""
+    files: str = ""
+    """A digest of the user's files that outcomes depend on."""
     compare: bool = False
-    """With torch. It needs a GPU, as do `values`."""
+    """With torch. It needs a device with values, as do `values`."""
     values: Values | None = None
     seconds: float | None = None
-    """Replaces the runner's time limit."""
+    """Replaces the user's time limit."""
 
     def outcome(self, case: Case, run: int = 0, env: Mapping[str, str] | None = None, dump: bool = False) -> Outcome:
-        """A case is run once for each number of `run`. `dump` keeps what nvFuser printed."""
-        runner, ledger = self.runner, self.ledger
-        release, host = runner.release, platform.node() if runner.device.kind == "gpu" else None
-        setting = (release.name, release.label, release.stamp, runner.device, host, runner.limits, nvfuser_settings())
-        way = (ledger.identity, self.command, self.compare, self.seconds, self.values and list(case.examples))
-        key = digest(setting, way, case.key, run, env)
-        if key in ledger.outcomes:
-            return ledger.outcomes[key]
-        if entry := ledger.journal.get(key):
-            with contextlib.suppress(KeyError, TypeError):
-                return ledger.enter(key, replace(Outcome.from_json(entry["outcome"]), dump=entry["dump"]), "resumed")
-        outcome = self._run(case, env or {})
-        outcome = replace(outcome, dump=outcome.dump if dump else "", stderr="")
-        # Other obstacles, such as a full disk, may be gone by the next run.
-        if outcome.kind != "unavailable" or outcome.exit_code == SKIP_CODE or lacks_api(outcome):
-            ledger.journal.put(key, {"outcome": outcome.to_json(), "dump": outcome.dump})
-        return ledger.enter(key, outcome, "run")
-
-    def _run(self, case: Case, env: Mapping[str, str]) -> Outcome:
-        if self.command is not None:
-            return self._run_command(self.command, case, env)
-        if not self.compare and self.values is None:
-            return self.runner.run(case.script, env=env, seconds=self.seconds)
+        """What becomes of a case. It is run once for each number of `run`. `dump` keeps what nvFuser printed."""
         try:
-            tensors = self.values.inputs_of(case) if self.values else None
-            trial = Trial(case.fusion, case.sizes, case.target.api, tensors)
-            if self.compare:
-                trial.reference()
+            inputs = saved(self.values.inputs_of(case)) if self.values else None
         except FuseirError as failure:
+            self.probes.counts["unavailable"] += 1
             return Outcome("unavailable", message=f"torch gives no reference: {failure.diagnostic.message}")
-        return _located(trial.run(self.runner, compare=self.compare, env=env).outcome)
+        job = self.job.with_env(**(env or {}))._replace(
+            scripts=((case.target.api, case.script),),
+            limits=self.job.limits._replace(seconds=self.seconds or self.job.limits.seconds),
+            inputs=inputs,
+            reference=case.fusion if self.compare else None,
+            keep=("output",) if dump else (),
+            repeat=run,
+        )
+        return _located(self.probes.outcome(job, lambda: self._former_key(case, run, env)))
 
-    def _run_command(self, line: str, case: Case, env: Mapping[str, str]) -> Outcome:
-        with tempfile.TemporaryDirectory(prefix="fuseir-") as folder:
-            path = Path(folder, "candidate.py")
-            write_atomically(path, case.script)
-            if "{}" not in line and SCRIPT_VARIABLE not in line:
-                line = f"{line.rstrip()} {{}}"
-            words = ["/bin/sh", "-c", line.replace("{}", shlex.quote(str(path)))]
-            return self.runner.run_command(words, env={**env, SCRIPT_VARIABLE: str(path)}, seconds=self.seconds)
+    def _former_key(self, case: Case, run: int, env: Mapping[str, str] | None) -> str:
+        release, device = self.release, self.job.device
+        setting = (release.name, release.label, release.stamp, device, host_of(device), self.job.limits)
+        way = (self.files, self.job.command, self.compare, self.seconds, self.values and list(case.examples))
+        return digest((*setting, nvfuser_settings()), way, case.key, run, env)
 
 
 def _located(outcome: Outcome) -> Outcome:
-    """A lost in-place update must not slide into a rounding difference in some output."""
+    """Put the place of a mismatch in its signature, so that a lost update cannot slide into a rounding difference."""
     if outcome.kind != "mismatch":
         return outcome
     places = {"input": "in an input afterwards", "output": "in an output"}
     place = places.get(outcome.message.partition(" ")[0])
-    signature = f"{outcome.signature} {place}" if place else "outputs differ in number"
+    signature = f"{str(outcome.signature).removesuffix(f' {place}')} {place}" if place else "outputs differ in number"
     return replace(outcome, signature=signature, signatures=(signature,))

@@ -1,98 +1,184 @@
-"""One whole reduction: confirm the failure, search, and check that the result fails every time."""
+"""One whole reduction: from the user's options to its record, with the best script so far always on disk."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any
 
-from fuseir.probe.outcome import Outcome
+from fuseir.analysis.reference.inputs import saved
+from fuseir.diagnostics import FuseirError, note, warning
+from fuseir.emit.targets import targets_for
+from fuseir.files import write_atomically
+from fuseir.probe.devices import choose_device
+from fuseir.probe.journal import Journal, digest
+from fuseir.probe.pool import shell_release
+from fuseir.probe.programs import file_state, programs_in
+from fuseir.probe.service import Probes
+from fuseir.records import Ablation, Files, Progress, Reduction
+from fuseir.words import count
+from fuseir.workflows.loading import load
+from fuseir.workflows.options import Listener, Probing, Selection, failure_pattern, located_in, open_release
+from fuseir.workflows.reduce.ablate import ablate as try_options
 from fuseir.workflows.reduce.case import Case
-from fuseir.workflows.reduce.confirm import Confirmed, confirm, no_failure, require_discerning, suspect_segments
-from fuseir.workflows.reduce.moves import minimise
-from fuseir.workflows.reduce.probes import Failure, Prober
-from fuseir.workflows.reduce.search import Search
-
-RUNS = 4
-"""Of a case that passes before it is given up, and of the result before it is called reliable."""
-FLAKY_TRIES = 6
-"""Of each candidate, once the failure is known to be flaky."""
-_PATIENCE, _LEAST_SECONDS = 10, 30
-"""A smaller case that takes this many times as long as the first is not about to fail as that did."""
+from fuseir.workflows.reduce.confirm import Confirmed, first_cases
+from fuseir.workflows.reduce.files import choose_files
+from fuseir.workflows.reduce.probes import Prober
+from fuseir.workflows.reduce.reducer import FLAKY_TRIES, RUNS, Reduced, Reducer
+from fuseir.workflows.reduce.values import Values
 
 
-class Reduction(NamedTuple):
-    start: Case
-    best: Case
-    prober: Prober
-    failure: Failure
-    outcome: Outcome
-    """Of a run in which `best` failed."""
-    failed_runs: int
-    """Of the `RUNS` that checked the result."""
-    is_flaky: bool
+def reduce(
+    selection: Selection,
+    probing: Probing,
+    listener: Listener,
+    *,
+    on: str | None = None,
+    nvfuser: str | None = None,
+    match: str | None = None,
+    command: str | None = None,
+    ablate: bool = False,
+    jobs: int = 1,
+    fresh: bool = False,
+    output: Path | None = None,
+    report: Path | None = None,
+) -> Reduction:
+    """Shrink a failing fusion. Its script goes to `output`, or to the cache. The caller writes the `report`."""
+    pattern, limits = failure_pattern(match), probing.limits()
+    if command is not None and not command.strip():
+        raise FuseirError("bad-usage", "--command is empty")
+    by_itself = command is not None and not (nvfuser or on or probing.gpu)
+    if by_itself and ablate:
+        raise FuseirError("bad-usage", "--ablate takes its options from a release: name one with --nvfuser")
+    device = choose_device("gpu" if by_itself else on or "compile", probing.gpu)
+    loaded = load(selection, listener)
+    examples = loaded.prepared(listener).sizes.examples
+    with Probes(probing.executor) as probes:
+        if not by_itself:
+            probes.require(device)
+        release = shell_release() if by_itself else open_release(nvfuser, listener)
+        with located_in(loaded.source):
+            fusion = loaded.fusion._replace(examples=examples)
+            cases = first_cases(fusion, targets_for(fusion, probing.api, release))
+        used = [*filter(None, [selection.inputs]), *(programs_in(command) if command else [])]
+        states = digest(list(map(file_state, used)), Path.cwd() if command else None)
+        journal = Journal.of("reduce", cases[0].key, release.name, device, command, fresh=fresh, say=listener.tell)
+        probes.journal, sources = journal, [selection.file, selection.inputs]
+        files = choose_files(output, report, journal.path.with_suffix(".py"), sources, loaded.tensors is not None)
+        plain = Prober(probes, release, probes.job(release, device, limits, states)._replace(command=command), states)
+        watcher = _Watcher(files.script, probes, listener)
+        where = "with the command" if by_itself else f"in nvFuser {release.name} ({device})"
+        try:
+            with probes.threads(jobs) as threads:
+                reducer = Reducer(threads, jobs, pattern, watcher.confirmed, watcher.show)
+                found = reducer.reduce(cases, _probers(plain, cases[0], loaded.tensors), where, _quick(plain))
+                watcher.save(best := found.best)
+                ablations = None
+                if ablate:
+                    tried = try_options(
+                        best, found.prober, found.failure, found.tries, threads, lambda: watcher.show(best)
+                    )
+                    ablations = tuple(tried)
+                probes.close()
+        except KeyboardInterrupt:
+            watcher.interrupted()
+            raise
+    result = _finish(found, ablations, files, listener)
+    if command is not None or device.is_hardware or found.is_flaky:
+        journal.discard()
+    return result
 
-    @property
-    def tries(self) -> int:
-        return FLAKY_TRIES if self.is_flaky else 1
+
+def _probers(plain: Prober, case: Case, tensors: list[Any] | None) -> list[Prober]:
+    """The ways to run a case, the one that needs least first."""
+    if plain.job.command is not None or not plain.job.device.has_values:
+        return [plain]
+    probers = [plain, plain._replace(compare=True)]
+    values = None if tensors is None else Values(case, tensors)
+    return probers + [prober._replace(values=values) for prober in probers if values]
 
 
-class Reducer(NamedTuple):
-    executor: Executor
-    jobs: int = 1
-    match: re.Pattern[str] | None = None
-    on_confirmed: Callable[[Confirmed], None] = lambda confirmed: None
-    on_verdict: Callable[[Case], None] = lambda best: None
-    """Gets the best case so far."""
+def _quick(plain: Prober) -> Prober | None:
+    device = plain.job.device.quick() if plain.job.command is None else None
+    return plain._replace(job=plain.job._replace(device=device)) if device else None
 
-    def reduce(self, cases: Sequence[Case], probers: Sequence[Prober], where: str, quick: Prober | None) -> Reduction:
-        """`probers` are tried in turn until one shows a failure. Raises FuseirError if none does.
 
-        `quick` is a faster likeness of the first prober. What it finds counts only if that one agrees.
-        """
-        if quick is not None and isinstance(found := confirm(cases, [quick], self.match, 1), Confirmed):
-            probers[0].runner.warm()
-            reduction = self._from(found, probers[0])
-            if reduction.failed_runs:
-                return reduction
-        found = confirm(cases, probers, self.match, RUNS)
-        if not isinstance(found, Confirmed):
-            raise no_failure(found, where)
-        if found.prober.command is not None:
-            require_discerning(found)
-        return self._from(found, found.prober)
+class _Watcher:
+    """Tells of the progress, and keeps the best script on disk."""
 
-    def _from(self, found: Confirmed, checker: Prober) -> Reduction:
-        self.on_confirmed(found)
-        patience = max(_LEAST_SECONDS, round(_PATIENCE * found.outcome.seconds))
-        prober = found.prober._replace(seconds=min(patience, found.prober.runner.limits.seconds))
-        witnesses = {found.case.key: found.outcome}
+    def __init__(self, path: Path, probes: Probes, listener: Listener) -> None:
+        self._path, self._probes, self._listener = path, probes, listener
+        self._saved: Case | None = None
 
-        def search_from(case: Case, tries: int) -> Case:
-            def fails(candidate: Case) -> bool:
-                for run in range(tries):
-                    if found.failure.is_in(outcome := prober.outcome(candidate, run)):
-                        witnesses[candidate.key] = outcome
-                        return True
-                return False
+    def confirmed(self, found: Confirmed) -> None:
+        failure, listener = found.failure, self._listener
+        if found.prober.job.command is not None:
+            listener.notify(f"keeping scripts for which the command exits {failure.exit_code}")
+        if failure.signature is not None:
+            listener.notify(f"keeping this {found.outcome.kind}: {failure.signature}")
+        if others := [other for other in found.outcome.signatures if other != failure.signature]:
+            listener.tell(note("other-failures", f"it also fails with {'; '.join(others)}. --match picks a failure"))
+        listener.notify(f"the best script so far is always in {self._path}")
 
-            search = Search(case, fails, self.executor, self.jobs, self.on_verdict)
-            minimise(search, suspect_segments(found) if case is found.case else ())
-            return search.best
+    def show(self, best: Case) -> None:
+        # A replay of the journal passes through scripts that are larger than the one on disk.
+        if self._probes.counts["run"]:
+            self.save(best)
+        ops, probes, resumed = best.size.calls, self._probes.total, self._probes.counts["resumed"]
+        message = f"{count(ops, 'op')} left, {count(probes, 'probe')} used"
+        self._listener.progress(
+            Progress(f"{message} ({resumed} from the journal)" if resumed else message, probes, ops)
+        )
 
-        def checked(case: Case) -> list[Outcome]:
-            # Runs with these numbers are new, so none of them is the one that got the case accepted.
-            outcomes = self.executor.map(lambda run: checker.outcome(case, -1 - run), range(RUNS))
-            return [outcome for outcome in outcomes if found.failure.is_in(outcome)]
+    def save(self, best: Case) -> None:
+        if best is not self._saved:
+            write_atomically(self._path, best.script)
+            self._saved = best
 
-        self.on_verdict(found.case)
-        is_flaky = found.run > 0
-        best = search_from(found.case, FLAKY_TRIES if is_flaky else 1)
-        failed = checked(best)
-        if len(failed) < RUNS and not is_flaky and (failed or checker is found.prober):
-            # Candidates may have passed by luck.
-            is_flaky, best = True, search_from(best, FLAKY_TRIES)
-            failed = checked(best)
-        outcome = failed[0] if failed else witnesses[best.key]
-        return Reduction(found.case, best, checker, found.failure, outcome, len(failed), is_flaky)
+    def interrupted(self) -> None:
+        kept = f"{self._path} has {self._saved.size.calls} ops; " if self._saved else ""
+        self._listener.tell(note("interrupted", f"interrupted; {kept}run the same command to go on from here"))
+
+
+def flakiness(failed_runs: int) -> str:
+    return (
+        f"The failure is flaky: the result failed in {failed_runs} of {RUNS} further runs. "
+        f"Each candidate got {FLAKY_TRIES} tries, and a smaller script may still exist."
+    )
+
+
+def _finish(found: Reduced, ablations: tuple[Ablation, ...] | None, files: Files, listener: Listener) -> Reduction:
+    best, probes, release, values = found.best, found.prober.probes, found.prober.release, found.prober.values
+    if values and files.inputs:
+        write_atomically(files.inputs, saved(values.inputs_of(best)))
+        listener.tell(warning("needs-values", f"the script fails only with the input values in {files.inputs}"))
+    if found.is_flaky:
+        listener.tell(warning("flaky", flakiness(found.failed_runs)))
+    if skipped := probes.counts["unavailable"]:
+        listener.tell(note("untested", f"{skipped} of the probes could not be run, so a smaller script may exist"))
+    if ablations is not None:
+        cures = ", ".join(str(ablation) for ablation in ablations if ablation.effect == "gone")
+        listener.notify(f"options that make the failure go away: {cures or 'none'}")
+    return Reduction(
+        script=best.script,
+        outcome=found.outcome.kind,
+        signature=found.failure.signature,
+        message=found.outcome.message,
+        exit_code=found.failure.exit_code,
+        ops_before=found.start.size.calls,
+        ops=best.size.calls,
+        probes=probes.total,
+        resumed=probes.counts["resumed"],
+        unavailable=skipped,
+        flaky=found.is_flaky,
+        runs=RUNS,
+        failed_runs=found.failed_runs,
+        nvfuser=release.name if release.version else None,
+        commit=release.commit,
+        api=best.target.api,
+        device=found.outcome.device if release.version else None,
+        ablation=ablations,
+        files=files if values else files._replace(inputs=None),
+        fusion=best.fusion,
+        label=release.label if release.stamp else f"{release.name} ({release.label})",
+        compared=found.prober.compare,
+    )

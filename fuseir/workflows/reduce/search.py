@@ -30,9 +30,9 @@ def applied(edit: Edit, case: Case) -> Case | None:
 
 
 class Search:
-    """`start` is known to fail. The result is the same for any number of jobs.
+    """Keeps the smallest failing case, from a `start` that is known to fail. The result is the same for any `jobs`.
 
-    `on_verdict` gets the best case after each answer of the oracle.
+    `on_answer` gets the best case after each answer of the oracle.
     """
 
     def __init__(
@@ -41,11 +41,11 @@ class Search:
         oracle: Oracle,
         executor: Executor,
         jobs: int = 1,
-        on_verdict: Callable[[Case], None] = lambda best: None,
+        on_answer: Callable[[Case], None] = lambda best: None,
     ) -> None:
         self.best = start
-        self._oracle, self._executor, self._jobs, self._on_verdict = oracle, executor, jobs, on_verdict
-        self._verdicts: dict[str, Future[bool]] = {}
+        self._oracle, self._executor, self._jobs, self._on_answer = oracle, executor, jobs, on_answer
+        self._answers: dict[str, Future[bool]] = {}
 
     def attempt(self, edits: Iterable[Edit], first_only: bool = False) -> bool:
         """Keeps each edit after which the case still fails, and says whether there was one."""
@@ -55,20 +55,20 @@ class Search:
             while waiting and len(ahead) < self._jobs:
                 edit = waiting.popleft()
                 if candidate := applied(edit, self.best):
-                    if candidate.key not in self._verdicts:
-                        self._verdicts[candidate.key] = self._executor.submit(self._oracle, candidate)
+                    if candidate.key not in self._answers:
+                        self._answers[candidate.key] = self._executor.submit(self._oracle, candidate)
                     ahead.append((edit, candidate))
             if ahead:
                 _, candidate = ahead.popleft()
-                if self._verdicts[candidate.key].result():
+                if self._answers[candidate.key].result():
                     self.best = candidate
                     # The probes that ran ahead were about the old best case.
                     for edit, stale in reversed(ahead):
                         waiting.appendleft(edit)
-                        if stale.key in self._verdicts and self._verdicts[stale.key].cancel():
-                            del self._verdicts[stale.key]
+                        if stale.key in self._answers and self._answers[stale.key].cancel():
+                            del self._answers[stale.key]
                     ahead.clear()
                     if first_only:
                         waiting.clear()
-                self._on_verdict(self.best)
+                self._on_answer(self.best)
         return self.best is not before

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from fuseir.workflows.reduce.case import Case
 
 
 class Values:
-    """An intermediate that became an input gets what torch computes for it in the whole fusion."""
+    """Gives each case its inputs. An intermediate that became one gets what torch computes for it in the whole."""
 
     def __init__(self, whole: Case, tensors: Sequence[Any]) -> None:
         self._whole, self._tensors = whole, tensors
@@ -36,7 +35,7 @@ class Values:
             return self._known
 
     def inputs_of(self, case: Case) -> list[Any]:
-        """A shortened axis keeps its first elements. An input that has lost an axis is random."""
+        """The inputs for a case. A shortened axis keeps its first elements, and an input that lost one is random."""
         originals, inputs = self._originals(case), make_inputs(case.sizes.examples)
         for at, value in enumerate(case.fusion.inputs):
             old, new = originals.get(value.name), inputs[at]
@@ -48,9 +47,3 @@ class Values:
                 stored = tuple(slice(size if step else 1) for size, step in zip(new.shape, new.stride(), strict=True))
                 new[stored] = old[stored]
         return inputs
-
-    def saved(self, case: Case) -> bytes:
-        """The case's inputs, as a file for `--inputs`."""
-        buffer = io.BytesIO()
-        torch.save(self.inputs_of(case), buffer)
-        return buffer.getvalue()

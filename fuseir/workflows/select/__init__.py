@@ -3,16 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
-from fuseir.ir import Example, Fusion
+from fuseir.diagnostics import Diagnostic, FuseirError, first_error, note, warning
+from fuseir.ir import Fusion
 from fuseir.read.context import with_context
-from fuseir.workflows.select.facts import with_aliases, with_examples, with_fills, with_permutations, with_shapes
-
-
-def first_error(fusion: Fusion) -> Diagnostic | None:
-    return next((found for found in fusion.diagnostics if found.severity == "error"), None)
 
 
 def _is_complete(fusion: Fusion) -> bool:
@@ -41,31 +35,6 @@ def choose(fusions: Sequence[Fusion], index: int | None, wants_segments: bool, s
         message = f"using fusion {index} ({fusions[index].stage}); --fusion N picks {', '.join(others)}{more}"
         said.append(note("other-fusions", message, fusions[index].line))
         for fusion in (fusions[0], fusions[-1]):
-            if fusion is not fusions[index] and not _is_complete(fusion) and (cut := first_error(fusion)):
+            if fusion is not fusions[index] and not _is_complete(fusion) and (cut := first_error(fusion.diagnostics)):
                 said.append(warning("cut-off", cut.message, cut.line))
     return with_context(fusions, index)
-
-
-def pick(
-    fusions: Sequence[Fusion],
-    said: list[Diagnostic],
-    *,
-    index: int | None,
-    segment: int | None,
-    shapes: Sequence[str],
-    fills: Sequence[str],
-    permutations: Sequence[str],
-    aliases: Sequence[str],
-    examples: tuple[Example, ...] | None = None,
-    tensors: list[Any] | None = None,
-) -> tuple[Fusion, list[Any] | None]:
-    """The fusion or segment that is meant, with the user's facts, and its actual inputs if they are known."""
-    fusion = choose(fusions, index, segment is not None, said)
-    said += [found for found in fusion.diagnostics if found.severity != "error"]
-    fusion = with_aliases(with_permutations(with_fills(fusion, fills), permutations), aliases)
-    tensors = None if shapes else tensors
-    if segment is None:
-        return with_shapes(with_examples(fusion, examples), shapes), tensors
-    from fuseir.workflows.select.segment import sized_segment
-
-    return sized_segment(fusion, segment, shapes, examples, tensors, said)

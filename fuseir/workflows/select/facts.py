@@ -41,7 +41,7 @@ def _require_op(fusion: Fusion, flag: str, name: str, kind: str) -> None:
 
 
 def with_fills(fusion: Fusion, fills: Sequence[str]) -> Fusion:
-    """Each is `T3=VALUE`, or a bare value for every pad whose fill is not known."""
+    """Give pads their fill values. Each is `T3=VALUE`, or a bare value for every pad whose fill is not known."""
     given = dict(_pair("--fill", text) if "=" in text else ("", text) for text in fills)
     for name in filter(None, given):
         _require_op(fusion, "--fill", name, "pad")
@@ -90,7 +90,7 @@ def with_aliases(fusion: Fusion, aliases: Sequence[str]) -> Fusion:
 
 
 def with_shapes(fusion: Fusion, shapes: Sequence[str]) -> Fusion:
-    """Each is `T0=2,5,10`, or `i3=4` for a scalar. Other inputs keep their sizes only if those still fit."""
+    """Give inputs their sizes, as `T0=2,5,10` or `i3=4`. Other inputs keep theirs only if those still fit."""
     given = dict(_pair("--shape", text) for text in shapes)
     names = [value.name for value in fusion.inputs]
     for name in given.keys() - set(names):
@@ -108,11 +108,10 @@ def with_shapes(fusion: Fusion, shapes: Sequence[str]) -> Fusion:
         for value, before in zip(fusion.inputs, fusion.examples or [None] * len(names), strict=False)
     ]
     if any(example and example.shape for name, example in zip(names, examples, strict=False) if name not in given):
-        from fuseir.analysis.sizes import solve
-        from fuseir.analysis.validate import usable
+        from fuseir.analysis.sizes import sized
 
         try:
-            solve(usable(fusion._replace(examples=tuple(examples))))
+            sized(fusion._replace(examples=tuple(examples)))
         except FuseirError:
             examples = [
                 example if name in given or not (example and example.shape) else None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fuseir.analysis.sizes import solve
-from fuseir.analysis.validate import well_formed
+from fuseir.analysis.validate import validate
 from fuseir.diagnostics import Diagnostic, FuseirError
 from fuseir.ir import Example, Fusion, Output, Scalar, Tensor
 from fuseir.ir.graph import defined, live_ops, pruned
@@ -23,7 +23,7 @@ def segment_of(fusion: Fusion, index: int, said: list[Diagnostic]) -> Fusion:
             else "it has none. Dump with NVFUSER_DUMP=segmented_fusion"
         )
         raise FuseirError("no-such-segment", f"the fusion has no segment {index}: {held}", fusion.line)
-    fusion = well_formed(fusion)
+    fusion = validate(fusion)
     segment, whole = fusion.segments[index], pruned(fusion)
     sizes = solve(whole)
     said += sizes.diagnostics

@@ -1,4 +1,4 @@
-"""Where a probe runs: a real GPU, or the compile-only device that stands in for one."""
+"""The compile-only device: it stands in for a GPU, so that nvFuser compiles its kernels and runs none of them."""
 
 from __future__ import annotations
 
@@ -9,18 +9,20 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from fuseir.diagnostics import FuseirError
+from fuseir.probe.devices.device import DRIVER, Device, prepend
+from fuseir.probe.signature import is_nvfuser_check
 from fuseir.releases.cache import cache_root, changing_cache
 from fuseir.releases.release import Release
 
 
 class Model(NamedTuple):
-    """In the order in which compile_only.c reads it."""
+    """What a GPU says of itself, in the order in which compile_only.c reads it."""
 
     major: int
     minor: int
@@ -44,84 +46,59 @@ MODELS = {
 DEFAULT_MODEL = "H100"
 
 
-@dataclass(frozen=True)
-class Device:
-    kind: Literal["compile", "gpu"] = "compile"
-    model: str = DEFAULT_MODEL
-    """The GPU that the compile-only device describes."""
-    nvrtc: bool = True
-    """False makes the compile-only device skip NVRTC, which takes most of a probe's time."""
-
-    def __str__(self) -> str:
-        if self.kind == "gpu":
-            return "GPU"
-        return f"compile-only {self.model}" + ("" if self.nvrtc else " without NVRTC")
-
-
-def choose_device(on: str, model: str | None = None) -> Device:
-    """The device for `--on` and `--gpu`."""
-    if on == "gpu":
-        if model:
-            raise FuseirError("bad-usage", "--gpu chooses what `--on compile` models; `--on gpu` uses the real one")
-        return Device("gpu")
-    if on != "compile":
-        raise FuseirError("bad-usage", f"nvFuser runs on `compile` or `gpu`, not on {on!r}")
-    name = (model or DEFAULT_MODEL).upper()
-    if name not in MODELS:
-        raise FuseirError("bad-usage", f"there is no model of {model!r}: choose one of {', '.join(MODELS)}")
-    return Device("compile", name)
-
-
-def require_device(device: Device) -> None:
-    """Refuses what plainly can't work, before gigabytes are downloaded for it."""
-    if device.kind == "compile":
-        if not any((cache_root() / "devices").glob(f"*/{_LIBRARY}")):
-            _compiler()
-        return
-    import ctypes
-
-    try:
-        ctypes.CDLL(_LIBRARY)
-    except OSError:
-        message = "this machine has no NVIDIA driver. `--on compile` finds compiler failures without one."
-        raise FuseirError("no-gpu", message) from None
-
-
-def environment(release: Release, device: Device) -> dict[str, str]:
-    """The variables under which any program sees this release, as `python`, and this device."""
-    variables = dict(os.environ)
-    # A wheel finds few of CUDA's libraries by itself, and none if it is installed apart from them.
-    is_wheel = any(any(site.glob("nvfuser_cu*.dist-info")) for site in release.paths)
-    libraries = [lib for site in release.paths if is_wheel for lib in sorted(site.glob("nvidia/*/lib"))]
-    if not release.stamp:
-        variables["VIRTUAL_ENV"] = str(release.python.parent.parent)
-        variables.pop("PYTHONHOME", None)
-        # The user's own torch or nvFuser may be on these paths, and must not stand in for the release's.
-        if variables.get("PYTHONPATH"):
-            _prepend(variables, "PYTHONPATH", list(release.paths))
-        libraries += [
-            lib for site in release.paths for glob in ("torch/lib", "nvfuser*/lib") for lib in site.glob(glob)
-        ]
-    _prepend(variables, "PATH", [release.python.parent])
-    if device.kind == "compile":
-        libraries.insert(0, build_device(release, device.nvrtc))
-        # By name, since LD_PRELOAD can't hold a path with a space.
-        _prepend(variables, "LD_PRELOAD", [Path(_LIBRARY)])
-        for name in _REAL_GPU_SETTINGS:
-            variables.pop(name, None)
-        variables["FUSEIR_GPU_MODEL"] = " ".join(map(str, MODELS[device.model]))
-        variables["USE_PYTORCH_KERNEL_CACHE"] = "0"
-    _prepend(variables, "LD_LIBRARY_PATH", libraries)
-    return variables
-
-
-_LIBRARY = "libcuda.so.1"
 _REAL_GPU_SETTINGS = (
     "CUDA_VISIBLE_DEVICES",
     "PYTORCH_ALLOC_CONF",
     "PYTORCH_CUDA_ALLOC_CONF",
     "PYTORCH_NVML_BASED_CUDA_CHECK",
 )
+# Libraries with a CUDA runtime of their own get past this device, and fail in these ways.
+_DRIVER_ERRORS = re.compile(r"(CUDA error|CUDA driver error|CUDA_ERROR_|CU[A-Z]+_STATUS_|CUFFT_|CUPTI_ERROR_).*")
+_VALUES = "values"
+
+
+@dataclass(frozen=True)
+class CompileOnly(Device):
+    model: str = DEFAULT_MODEL
+    nvrtc: bool = True
+    """False skips NVRTC, which takes most of a probe's time."""
+
+    def __str__(self) -> str:
+        return f"compile-only {self.model}" + ("" if self.nvrtc else " without NVRTC")
+
+    def require(self) -> None:
+        if not any((cache_root() / "devices").glob(f"*/{DRIVER}")):
+            _compiler()
+
+    def set_up(self, release: Release, variables: dict[str, str]) -> None:
+        prepend(variables, "LD_LIBRARY_PATH", [build_device(release, self.nvrtc)])
+        # By name, since LD_PRELOAD can't hold a path with a space.
+        prepend(variables, "LD_PRELOAD", [Path(DRIVER)])
+        for name in _REAL_GPU_SETTINGS:
+            variables.pop(name, None)
+        variables["FUSEIR_GPU_MODEL"] = " ".join(map(str, MODELS[self.model]))
+        variables["USE_PYTORCH_KERNEL_CACHE"] = "0"
+
+    def excuse(self, message: str, unmodelled: Sequence[str]) -> str | None:
+        if refused := [call for call in unmodelled if call != _VALUES]:
+            return f"the compile-only device does not model {refused[0]}"
+        if driver := _DRIVER_ERRORS.search(message):
+            return f"the compile-only device does not model a call that gave: {driver[0].rstrip()[:300]}"
+        if _VALUES in unmodelled and not is_nvfuser_check(message):
+            return "it failed after reading values, which the compile-only device never computes"
+        return None
+
+    def quick(self) -> Device:
+        return replace(self, nvrtc=False)
+
+
+def choose(model: str | None) -> CompileOnly:
+    name = (model or DEFAULT_MODEL).upper()
+    if name not in MODELS:
+        raise FuseirError("bad-usage", f"there is no model of {model!r}: choose one of {', '.join(MODELS)}")
+    return CompileOnly(name)
+
+
 _DECLARATIONS = {
     "cuda.h": r"\bCUDAAPI (cu\w+) ?\(",
     "cuda_runtime_api.h": r"\bCUDARTAPI (cuda(?!GetError)\w+) ?\(",
@@ -152,15 +129,15 @@ def build_device(release: Release, nvrtc: bool = True) -> Path:
     source = Path(__file__).with_name("compile_only.c")
     digest = hashlib.sha256(source.read_bytes() + types.read_bytes()).hexdigest()[:16]
     folder = cache_root() / "devices" / (digest if nvrtc else f"{digest}-without-nvrtc")
-    if not (folder / _LIBRARY).exists():
+    if not (folder / DRIVER).exists():
         with changing_cache():
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 built = _compile(source, Path(scratch), types.parent, headers, nvrtc)
                 # Some libraries open the driver by its unversioned name.
-                (Path(scratch) / "link").symlink_to(_LIBRARY)
+                (Path(scratch) / "link").symlink_to(DRIVER)
                 (Path(scratch) / "link").replace(folder / "libcuda.so")
-                built.replace(folder / _LIBRARY)
+                built.replace(folder / DRIVER)
     return folder
 
 
@@ -173,16 +150,16 @@ def _compile(source: Path, scratch: Path, include: Path, headers: dict[str, Path
     )
     (scratch / "stubs.c").write_text(_STUB_HEADER + stubs)
     version = re.search(r"#define CUDA_VERSION (\d+)", (include / "cuda.h").read_text(errors="replace"))
-    command = [*_compiler(), "-std=gnu11", "-w", "-shared", "-fPIC", f"-Wl,-soname,{_LIBRARY}"]
+    command = [*_compiler(), "-std=gnu11", "-w", "-shared", "-fPIC", f"-Wl,-soname,{DRIVER}"]
     command += [f"-DFUSEIR_CUDA_VERSION={version[1] if version else 12000}", f"-I{scratch}", f"-I{include}"]
     command += [] if nvrtc else ["-DFUSEIR_SKIP_NVRTC"]
-    command += ["-o", str(scratch / _LIBRARY), str(source), str(scratch / "stubs.c"), "-ldl"]
+    command += ["-o", str(scratch / DRIVER), str(source), str(scratch / "stubs.c"), "-ldl"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
         said = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
         reason = next((line for line in said if "error" in line), said[-1])
         raise FuseirError("device-build-failed", f"{command[0]} cannot build the compile-only device: {reason}")
-    return scratch / _LIBRARY
+    return scratch / DRIVER
 
 
 def _declared_functions(headers: dict[str, Path | None]) -> Iterator[str]:
@@ -211,8 +188,3 @@ def _find_header(release: Release, name: str) -> Path | None:
     homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda", "/usr"]
     system = [Path(home, "include", name) for home in homes if home]
     return next((path for path in bundled + system if path.exists()), None)
-
-
-def _prepend(variables: dict[str, str], name: str, paths: list[Path]) -> None:
-    if joined := os.pathsep.join([*map(str, paths), *filter(None, [variables.get(name)])]):
-        variables[name] = joined

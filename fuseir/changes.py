@@ -44,11 +44,16 @@ class Change(NamedTuple):
 
 
 class Difference(NamedTuple):
+    """How two fusions differ in structure."""
+
     changes: tuple[Change, ...]
     inherited: tuple[Change, ...]
     """Differences that follow from one of `changes`, such as the sizes downstream of a wider pad."""
     diagnostics: tuple[Diagnostic, ...]
     """The guesses that took part, and what could not be compared."""
+    before: str = "A"
+    after: str = "B"
+    """The names of the two fusions."""
 
     @property
     def same(self) -> bool:
@@ -60,4 +65,6 @@ class Difference(NamedTuple):
             "changes": [change.to_json() for change in self.changes],
             "inherited": [change.to_json() for change in self.inherited],
             "diagnostics": [found.to_json() for found in self.diagnostics],
+            "before": self.before,
+            "after": self.after,
         }

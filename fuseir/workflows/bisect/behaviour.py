@@ -6,18 +6,19 @@ import re
 import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from fuseir.probe.outcome import Outcome
 
-Regress = Literal["error", "segments", "mismatch", "slower"]
 NOISE_MARGIN = 3
 """A change of time counts only if it is this many times the spread between repeated runs."""
 
 
 @dataclass(frozen=True)
 class Question:
-    regress: Regress = "error"
+    """What a bisection looks for."""
+
+    regress: str = "error"
     pattern: re.Pattern[str] | None = None
     threshold: float = 0.10
     """The least relative change of time that counts."""
@@ -25,7 +26,9 @@ class Question:
     """As in git bisect, a command is good or bad, whatever it prints."""
 
 
-class Verdict(NamedTuple):
+class Behaviour(NamedTuple):
+    """How one release behaves, as far as the question goes."""
+
     state: str | int | None
     """Equal for releases that behave alike. None for one that can't be tested."""
     value: str | float
@@ -34,26 +37,26 @@ class Verdict(NamedTuple):
     """The signature, the schedulers, or why the release can't be tested."""
 
 
-def judge(question: Question, outcomes: Mapping[int, Outcome], newest: int) -> dict[int, Verdict]:
-    """A verdict for each release, by index. Those probed first set the standard for the rest."""
-    verdicts = {}
+def judge(question: Question, outcomes: Mapping[int, Outcome], newest: int) -> dict[int, Behaviour]:
+    """The behaviour of each release, by index. Those probed first set the standard for the rest."""
+    behaviours = {}
     signatures: list[str] = []
     levels: list[float] = []
     threshold = time_threshold(question, outcomes)
     for index, outcome in outcomes.items():
         if outcome.kind == "unavailable":
-            verdicts[index] = _skip(outcome, outcome.message)
+            behaviours[index] = _skip(outcome, outcome.message)
         elif question.regress == "error":
-            verdicts[index] = _by_error(question, outcome, outcomes.get(newest), signatures)
+            behaviours[index] = _by_error(question, outcome, outcomes.get(newest), signatures)
         elif question.regress == "mismatch" and outcome.kind in ("ok", "mismatch"):
-            verdicts[index] = Verdict(outcome.kind, outcome.kind, outcome.message)
+            behaviours[index] = Behaviour(outcome.kind, outcome.kind, outcome.message)
         elif outcome.failed:
-            verdicts[index] = _skip(outcome, f"it fails: {outcome.signature}")
+            behaviours[index] = _skip(outcome, f"it fails: {outcome.signature}")
         elif question.regress == "segments":
-            verdicts[index] = _by_segments(outcome)
+            behaviours[index] = _by_segments(outcome)
         else:
-            verdicts[index] = _by_time(outcome, levels, threshold)
-    return verdicts
+            behaviours[index] = _by_time(outcome, levels, threshold)
+    return behaviours
 
 
 def time_threshold(question: Question, outcomes: Mapping[int, Outcome]) -> float:
@@ -62,16 +65,16 @@ def time_threshold(question: Question, outcomes: Mapping[int, Outcome]) -> float
     return max(question.threshold, NOISE_MARGIN * statistics.median(spreads or [0]))
 
 
-def _by_error(question: Question, outcome: Outcome, newest: Outcome | None, signatures: list[str]) -> Verdict:
+def _by_error(question: Question, outcome: Outcome, newest: Outcome | None, signatures: list[str]) -> Behaviour:
     if not outcome.failed:
-        return Verdict("ok", "ok")
+        return Behaviour("ok", "ok")
     signature = outcome.signature or outcome.kind
     if question.pattern:
         if any(map(question.pattern.search, (*outcome.signatures, outcome.message))):
-            return Verdict("bad", outcome.kind, next(filter(question.pattern.search, outcome.signatures), signature))
+            return Behaviour("bad", outcome.kind, next(filter(question.pattern.search, outcome.signatures), signature))
         return _skip(outcome, f"it fails for another reason: {signature}")
     if question.by_exit_code:
-        return Verdict("bad", outcome.kind, signature)
+        return Behaviour("bad", outcome.kind, signature)
     # An older frontend that turns a definition down lacks a feature. In the newest, that is the regression.
     refused = outcome.stage == "define" and outcome.kind == "error" and "INTERNAL ASSERT" not in outcome.message
     if refused and not (newest and newest.fails_like(signature)):
@@ -79,17 +82,17 @@ def _by_error(question: Question, outcome: Outcome, newest: Outcome | None, sign
     seen = next(filter(outcome.fails_like, signatures), None)
     if seen is None:
         signatures.append(signature)
-    return Verdict(seen or signature, outcome.kind, seen or signature)
+    return Behaviour(seen or signature, outcome.kind, seen or signature)
 
 
-def _by_segments(outcome: Outcome) -> Verdict:
+def _by_segments(outcome: Outcome) -> Behaviour:
     if not outcome.segments:
         return _skip(outcome, "it printed no segments")
     count = len(outcome.segments)
-    return Verdict(count, count, ", ".join(segment.scheduler for segment in outcome.segments))
+    return Behaviour(count, count, ", ".join(segment.scheduler for segment in outcome.segments))
 
 
-def _by_time(outcome: Outcome, levels: list[float], threshold: float) -> Verdict:
+def _by_time(outcome: Outcome, levels: list[float], threshold: float) -> Behaviour:
     time = statistics.median(outcome.milliseconds)
 
     def distance(level: float) -> float:
@@ -100,8 +103,8 @@ def _by_time(outcome: Outcome, levels: list[float], threshold: float) -> Verdict
     else:
         levels.append(level := time)
     runs = f"{len(outcome.milliseconds)} runs, {min(outcome.milliseconds):.4g} to {max(outcome.milliseconds):.4g} ms"
-    return Verdict(levels.index(level), float(f"{time:.4g}"), runs)
+    return Behaviour(levels.index(level), float(f"{time:.4g}"), runs)
 
 
-def _skip(outcome: Outcome, reason: str) -> Verdict:
-    return Verdict(None, outcome.kind, reason)
+def _skip(outcome: Outcome, reason: str) -> Behaviour:
+    return Behaviour(None, outcome.kind, reason)

@@ -1,0 +1,144 @@
+"""What every public function shares: its arguments are checked, and it speaks in warnings and FuseirError alone."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import numbers
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from fuseir.diagnostics import Diagnostic, FuseirError
+from fuseir.emit.formats import FORMATS
+from fuseir.ir import Fusion
+from fuseir.probe.devices import DEVICES
+from fuseir.records import Progress
+from fuseir.words import clipped
+from fuseir.workflows.options import REGRESSIONS, Listener, Selection
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Source = Fusion | str | os.PathLike[str]
+Inputs = Sequence[Any] | str | os.PathLike[str]
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class FuseirWarning(UserWarning):
+    """Something was assumed that can change a result."""
+
+
+class Caller(Listener):
+    """Passes what a workflow says to the caller: warnings as Python warnings, and the rest to `progress`."""
+
+    def __init__(self, progress: Callable[[Progress], object] | None = None) -> None:
+        self._progress = progress
+        self._said: dict[Diagnostic, None] = {}
+
+    @property
+    def said(self) -> tuple[Diagnostic, ...]:
+        return tuple(self._said)
+
+    def say(self, diagnostics: Iterable[Diagnostic], source: str | None = None) -> None:
+        for found in diagnostics:
+            if found.severity == "warning" and found not in self._said:
+                warnings.warn(f"{found.message} [{found.code}]", FuseirWarning, stacklevel=_callers_level())
+            elif found.severity == "note":
+                self.notify(f"{found.message} [{found.code}]")
+            self._said[found] = None
+
+    def progress(self, event: Progress) -> None:
+        if self._progress:
+            self._progress(event)
+
+
+def _callers_level() -> int:
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    return level
+
+
+def selection_of(source: Source, inputs: Inputs | None = None, name: str = "<fusion>") -> Selection:
+    """What a caller means by a fusion, a path, or a text with a line break in it."""
+    if isinstance(source, Fusion) or (isinstance(source, str) and "\n" in source):
+        selection = Selection(name, content=source)
+    else:
+        # The command line takes `-` for standard input, and the API never reads that.
+        selection = Selection("./-" if os.fspath(source) == "-" else os.fspath(source))
+    if isinstance(inputs, str | os.PathLike):
+        return selection._replace(inputs=Path(inputs))
+    return selection._replace(tensors=inputs)
+
+
+def _is_text(value: Any) -> bool:
+    """Whether it is a string or a path that the system can take."""
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    return isinstance(text, str) and "\0" not in text
+
+
+def _is_source(value: Any) -> bool:
+    return isinstance(value, Fusion) or _is_text(value) or (isinstance(value, str) and "\n" in value)
+
+
+def _is_texts(value: Any) -> bool:
+    return _is_text(value) or (isinstance(value, list | tuple) and all(map(_is_text, value)))
+
+
+Kind = tuple[str, Callable[[Any], bool]]
+"""What an argument must be, in words and as a test."""
+
+
+def _one_of(words: Iterable[str]) -> Kind:
+    return f"one of {', '.join(words)}", lambda value: isinstance(value, str) and value in words
+
+
+FUSION: Kind = "a Fusion, as fuseir.read gives", lambda value: isinstance(value, Fusion)
+INDEX: Kind = "a whole number", lambda value: isinstance(value, numbers.Integral)
+RELEASES: Kind = "a release or a list of them", _is_texts
+LIST: Kind = "a list of tensors and numbers", lambda value: isinstance(value, list | tuple)
+_SOURCE: Kind = "a Fusion, a path or a text", _is_source
+_TEXT: Kind = "a string", lambda value: isinstance(value, str) and _is_text(value)
+_NUMBER: Kind = "a number", lambda value: isinstance(value, numbers.Real)
+_FACTS: Kind = "a dict by the names of values", lambda value: isinstance(value, Mapping)
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("source", "a", "b"), _SOURCE),
+    **dict.fromkeys(("shapes", "fills", "permutations", "aliases"), _FACTS),
+    **dict.fromkeys(("timeout", "memory", "threshold"), _NUMBER),
+    **dict.fromkeys(("gpu", "match", "command"), _TEXT),
+    "fusion": FUSION,
+    "segment": INDEX,
+    "seed": ("a whole number that fits 63 bits", lambda value: INDEX[1](value) and abs(value) < 2**63),
+    "expected": ("a Fusion, or types as text", lambda value: isinstance(value, Fusion) or _is_texts(value)),
+    "inputs": ("a list of tensors and numbers, or a path", lambda value: LIST[1](value) or _is_text(value)),
+    "nvfuser": ("a release or the path of a Python", _is_text),
+    "versions": RELEASES,
+    "on": _one_of(("torch", *DEVICES)),
+    "api": _one_of(("auto", "direct", "legacy")),
+    "format": _one_of(FORMATS),
+    "regress": _one_of(REGRESSIONS),
+    "jobs": ("1 or more", lambda value: INDEX[1](value) and value > 0),
+    "executor": ("a concurrent.futures.Executor", lambda value: hasattr(value, "submit")),
+    "progress": ("a function", callable),
+}
+"""By the name of the parameter."""
+
+
+def public(**own_kinds: Kind) -> Callable[[Function], Function]:
+    """Make a function refuse bad arguments with FuseirError. `own_kinds` are those that differ from the usual."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*args: Any, **keywords: Any) -> Any:
+            signature = inspect.signature(function)
+            for name, value in signature.bind(*args, **keywords).arguments.items():
+                what, fits = own_kinds.get(name) or _KINDS.get(name) or ("", lambda _: True)
+                if value is not signature.parameters[name].default and not fits(value):
+                    raise FuseirError("bad-usage", f"`{name}` must be {what}, not {clipped(repr(value), 60)}")
+            return function(*args, **keywords)
+
+        return cast(Function, call)
+
+    return decorate

@@ -1,0 +1,185 @@
+"""The public functions that can run nvFuser. Their options are those of the commands of the same names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from fuseir.api.calls import RELEASES, Caller, Inputs, Source, public, selection_of
+from fuseir.changes import Difference
+from fuseir.diagnostics import FuseirError, first_error
+from fuseir.ir import Fusion
+from fuseir.records import Bisection, Progress, Reduction, Run
+from fuseir.workflows.options import Probing, Selection
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+def _probing(api: str, gpu: str | None, timeout: float, memory: float, executor: Executor | None) -> Probing:
+    return Probing(None if api == "auto" else api, gpu, timeout, memory, executor)
+
+
+@public()
+def run(
+    source: Source,
+    inputs: Inputs | None = None,
+    *,
+    on: str | None = None,
+    nvfuser: str | None = None,
+    cuda: bool = False,
+    api: str = "auto",
+    gpu: str | None = None,
+    timeout: float = 600,
+    memory: float = 16,
+    executor: Executor | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> Run:
+    """Evaluate a fusion with torch, compile it with real nvFuser and no GPU, or run it on a GPU."""
+    from fuseir.workflows.run import run
+
+    caller, probing = Caller(progress), _probing(api, gpu, timeout, memory, executor)
+    found = run(selection_of(source, inputs), probing, caller, on, nvfuser and os.fspath(nvfuser), cuda)
+    return found._replace(diagnostics=(*caller.said, *found.diagnostics))
+
+
+@public()
+def rewrite(
+    fusion: Fusion,
+    *,
+    pad_hoist: bool = False,
+    fix_rfactor: bool = False,
+    insert_sets: bool = False,
+    remove_sets: bool = False,
+    verify: bool = False,
+    inputs: Inputs | None = None,
+    on: str | None = None,
+    nvfuser: str | None = None,
+    api: str = "auto",
+    gpu: str | None = None,
+    timeout: float = 600,
+    memory: float = 16,
+    executor: Executor | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> Fusion:
+    """A fusion that computes the same, after the rules that are asked for. Raises if it fails to `verify`."""
+    from fuseir.workflows.rewrite import rewrite
+
+    asked = {"pad-hoist": pad_hoist, "fix-rfactor": fix_rfactor, "insert-sets": insert_sets, "remove-sets": remove_sets}
+    rules, probing = [name for name in asked if asked[name]], _probing(api, gpu, timeout, memory, executor)
+    selection, release = selection_of(fusion, inputs), nvfuser and os.fspath(nvfuser)
+    result, said = rewrite(selection, rules, probing, Caller(progress), verify=verify, on=on, nvfuser=release)
+    if failure := first_error(said):
+        raise FuseirError.of(failure)
+    return result
+
+
+@public(nvfuser=RELEASES)
+def diff(
+    a: Source,
+    b: Source | None = None,
+    *,
+    nvfuser: Sequence[str] | None = None,
+    api: str = "auto",
+    gpu: str | None = None,
+    timeout: float = 600,
+    memory: float = 16,
+    executor: Executor | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> Difference:
+    """Compare two fusions by structure. With no `b`: two stages of a log, or what two releases make of `a`."""
+    from fuseir.workflows.diff import diff
+
+    caller, probing = Caller(progress), _probing(api, gpu, timeout, memory, executor)
+    first, second = selection_of(a, name="A"), None if b is None else selection_of(b, name="B")
+    releases = [nvfuser] if isinstance(nvfuser, str | os.PathLike) else nvfuser or ()
+    return diff(first, second, probing, caller, list(map(os.fspath, releases)))._replace(diagnostics=caller.said)
+
+
+@public()
+def bisect(
+    source: Source | None = None,
+    versions: str | Sequence[str] = "",
+    *,
+    inputs: Inputs | None = None,
+    on: str | None = None,
+    regress: str = "error",
+    match: str | None = None,
+    threshold: float = 10,
+    command: str | None = None,
+    everything: bool = False,
+    diff: bool = False,
+    jobs: int = 1,
+    fresh: bool = False,
+    api: str = "auto",
+    gpu: str | None = None,
+    timeout: float = 600,
+    memory: float = 16,
+    executor: Executor | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> Bisection:
+    """Find the nvFuser releases at which a fusion's behaviour, or a command's, changed."""
+    from fuseir.workflows.bisect.bisection import bisect, require_conclusion
+
+    if source is None and command is None:
+        raise FuseirError("bad-usage", "give a fusion to bisect, or a command")
+    caller, probing = Caller(progress), _probing(api, gpu, timeout, memory, executor)
+    selection = Selection() if source is None else selection_of(source, inputs)
+    listed = os.fspath(versions) if isinstance(versions, str | os.PathLike) else ",".join(map(os.fspath, versions))
+    found = bisect(
+        selection,
+        listed,
+        probing,
+        caller,
+        on=on,
+        regress=regress,
+        match=match,
+        threshold=threshold,
+        command=command,
+        everything=everything,
+        jobs=jobs,
+        fresh=fresh,
+        diff=diff,
+    )
+    require_conclusion(found)
+    return found._replace(diagnostics=caller.said)
+
+
+@public()
+def reduce(
+    source: Source,
+    inputs: Inputs | None = None,
+    *,
+    on: str | None = None,
+    nvfuser: str | None = None,
+    match: str | None = None,
+    command: str | None = None,
+    ablate: bool = False,
+    jobs: int = 1,
+    fresh: bool = False,
+    api: str = "auto",
+    gpu: str | None = None,
+    timeout: float = 600,
+    memory: float = 16,
+    executor: Executor | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> Reduction:
+    """Shrink a failing fusion to the smallest script that fails the same way."""
+    from fuseir.workflows.reduce.reduction import reduce
+
+    caller, probing = Caller(progress), _probing(api, gpu, timeout, memory, executor)
+    selection, release = selection_of(source, inputs), nvfuser and os.fspath(nvfuser)
+    found = reduce(
+        selection,
+        probing,
+        caller,
+        on=on,
+        nvfuser=release,
+        match=match,
+        command=command,
+        ablate=ablate,
+        jobs=jobs,
+        fresh=fresh,
+    )
+    return found._replace(diagnostics=caller.said)

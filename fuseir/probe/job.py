@@ -1,0 +1,86 @@
+"""One probe, as a value."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import re
+import shlex
+from typing import Literal, NamedTuple
+
+from fuseir.ir import Fusion
+from fuseir.probe.devices.device import Device
+from fuseir.probe.journal import digest
+
+Extra = Literal["output", "kernels", "results"]
+Variables = tuple[tuple[str, str], ...]
+SCRIPT_VARIABLE = "FUSEIR_SCRIPT"
+_VARIABLE = re.compile(r"\b[TSbdfic]\d+\b")
+
+
+class Limits(NamedTuple):
+    seconds: float = 600
+    gigabytes: float = 16
+    """Resident memory of the probe and everything that it starts."""
+
+
+class Job(NamedTuple):
+    """Everything that an outcome depends on. It pickles, and running it twice does no harm."""
+
+    release: str | None
+    """A dated build, or the path of a Python. None for a command that brings its own nvFuser."""
+    device: Device
+    scripts: tuple[tuple[str, str], ...] = ()
+    """The text for each Python API. They are tried in turn, until the release has all that one calls."""
+    command: str | None = None
+    """A line for the shell, to run in place of the script. It finds the script's path in `{}` and $FUSEIR_SCRIPT."""
+    env: Variables = ()
+    """Variables to set. nvFuser's options reach a probe only in this way."""
+    limits: Limits = Limits()
+    inputs: bytes | None = None
+    """A `.pt` file with inputs that replace the script's own."""
+    reference: Fusion | None = None
+    """The scripts' fusion, with its sizes, if the results are to be compared with torch."""
+    timed_runs: int = 0
+    """Each is a process of its own, since times vary more between processes than within one."""
+    keep: tuple[Extra, ...] = ()
+    """The bulky parts that the outcome is to have."""
+    repeat: int = 0
+    """Tells runs apart that are meant to be separate, as of a flaky failure."""
+    context: str = ""
+    """Stands for what it depends on and does not hold, such as the user's own build or programs."""
+
+    def key(self) -> str:
+        """Its name in the cache and the journal."""
+        plain = self._replace(
+            scripts=tuple((api, script_key(script)) for api, script in self.scripts), inputs=None, reference=None
+        )
+        inputs = self.inputs and hashlib.sha256(self.inputs).hexdigest()
+        return digest(plain._asdict(), inputs, self.reference is not None, host_of(self.device))
+
+    def with_env(self, **variables: str) -> Job:
+        return self._replace(env=tuple(sorted({**dict(self.env), **variables}.items())))
+
+
+def script_key(script: str) -> str:
+    """Text that is equal for scripts which differ only in their comments and the names of their variables."""
+    names: dict[str, str] = {}
+    code = re.sub(r"^#.*\n", "", script, flags=re.MULTILINE)
+    return _VARIABLE.sub(lambda found: names.setdefault(found[0], f"v{len(names)}"), code)
+
+
+def host_of(device: Device) -> str | None:
+    """This machine's name, if the device's results depend on the machine."""
+    return platform.node() if device.is_hardware else None
+
+
+def nvfuser_settings() -> dict[str, str]:
+    """The user's variables that change what nvFuser does."""
+    names = (name for name in sorted(os.environ) if name.startswith("NVFUSER_") and name != "NVFUSER_DUMP")
+    return {name: os.environ[name] for name in names}
+
+
+def options_for_shell() -> list[str]:
+    """The options that the user has enabled or disabled, as words to put before a command."""
+    return [f"{name}={shlex.quote(value)}" for name, value in nvfuser_settings().items() if name.endswith("ABLE")]

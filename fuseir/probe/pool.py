@@ -1,0 +1,93 @@
+"""The warm runners of one process, and the releases that they need."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import shutil
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+
+from fuseir.probe.devices.device import Device
+from fuseir.probe.job import Job, Limits
+from fuseir.probe.outcome import Outcome
+from fuseir.probe.runner import Closed, Runner
+from fuseir.releases.release import Release
+from fuseir.releases.spec import open_release
+
+_MOST_IDLE = 2
+"""Each holds an imported torch, and a bisection visits many releases."""
+
+
+def shell_release() -> Release:
+    """Stands for the environment of a command that brings its own nvFuser: `python` stays what it is in the shell."""
+    python = Path(shutil.which("python") or shutil.which("python3") or sys.executable)
+    return Release(str(python), python, "", date.min, None, (), (), stamp="the user's own")
+
+
+class Pool:
+    """Runs jobs for any number of threads. Sent to another process, it becomes that process's own pool."""
+
+    def __init__(self) -> None:
+        self.releases: dict[str | None, Release] = {None: shell_release()}
+        """By name. One that is missing is installed when a job asks for it."""
+        self._runners: dict[tuple[object, ...], Runner] = {}
+        self._busy: Counter[tuple[object, ...]] = Counter()
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _local_pool, ()
+
+    def run(self, job: Job) -> Outcome:
+        # What it imports takes a while, and a runner that was warmed loads torch meanwhile.
+        from fuseir.probe.perform import perform
+
+        with self.runner(job.release, job.device, job.limits) as runner:
+            return perform(job, runner)
+
+    @contextlib.contextmanager
+    def runner(self, release: str | None, device: Device, limits: Limits) -> Iterator[Runner]:
+        if release not in self.releases:
+            self.releases[release] = open_release(release, lambda _: None)
+        key = (release, device, limits.gigabytes)
+        with self._lock:
+            if self._closed:
+                raise Closed
+            # Putting it back in keeps the runners in the order of their last use.
+            known = self._runners.pop(key) if key in self._runners else None
+            runner = self._runners[key] = known or Runner(self.releases[release], device, limits)
+            self._busy[key] += 1
+        try:
+            yield runner
+        finally:
+            with self._lock:
+                self._busy[key] -= 1
+                idle = [other for other in self._runners if not self._busy[other]]
+                stale = [self._runners.pop(other) for other in idle[:-_MOST_IDLE]]
+            for old in stale:
+                old.close()
+
+    def close(self) -> None:
+        """End the probes that are under way, and let go of their tensors."""
+        from fuseir.probe.perform import expected
+
+        expected.cache_clear()
+        with self._lock:
+            self._closed = True
+            runners = list(self._runners.values())
+        for runner in runners:
+            runner.close()
+
+
+@functools.cache
+def _local_pool() -> Pool:
+    return Pool()
+
+
+os.register_at_fork(after_in_child=_local_pool.cache_clear)

@@ -1,0 +1,125 @@
+"""The probe service: a job goes in and its outcome comes out, from the cache, the journal or an executor."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from dataclasses import replace
+
+from fuseir.diagnostics import FuseirError
+from fuseir.probe.classify import SKIP_CODE, lacks_api
+from fuseir.probe.devices.device import Device
+from fuseir.probe.job import Job, Limits, nvfuser_settings
+from fuseir.probe.journal import Journal
+from fuseir.probe.outcome import Outcome
+from fuseir.probe.pool import Pool
+from fuseir.probe.runner import Closed
+from fuseir.releases.release import Release
+
+
+class Probes:
+    """Runs each distinct job once. Threads may share it. With no executor, a job runs in the thread that asks."""
+
+    def __init__(self, executor: Executor | None = None, journal: Journal | None = None) -> None:
+        self.executor, self.journal = executor, journal
+        self.counts: Counter[str] = Counter()
+        """Of the jobs that were `run` or `resumed` from the journal, and of those that were `unavailable`."""
+        self._pool = Pool()
+        self._outcomes: dict[str, Outcome] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def __enter__(self) -> Probes:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def total(self) -> int:
+        return self.counts["run"] + self.counts["resumed"]
+
+    def job(self, release: Release, device: Device, limits: Limits, context: str = "") -> Job:
+        """A job with nothing to run yet: it has the release, the device, the limits and the user's nvFuser options."""
+        name = release.name if release.version else None
+        self._pool.releases[name] = release
+        context = f"{release.label} {release.stamp} {context}"
+        return Job(name, device, limits=limits, context=context).with_env(**nvfuser_settings())
+
+    def require(self, device: Device) -> None:
+        """Refuse a device that plainly can't work. An executor's workers may have what this machine lacks."""
+        if self.executor is None:
+            device.require()
+
+    def warm(self, job: Job) -> None:
+        """Start to load the release for jobs like this one, and return at once."""
+        if self.executor is None:
+            with self._pool.runner(job.release, job.device, job.limits) as runner:
+                runner.warm()
+
+    def run(self, job: Job) -> Outcome:
+        """Run a job, past the cache and the counts."""
+        if self.executor is None:
+            return self._pool.run(job)
+        try:
+            future = self.executor.submit(self._pool.run, job)
+        except RuntimeError as failure:
+            raise FuseirError("bad-executor", f"the executor takes no jobs: {failure}") from None
+        try:
+            return future.result()
+        except BrokenExecutor as failure:
+            raise FuseirError("bad-executor", f"the executor lost a job: {failure}") from None
+
+    def outcome(self, job: Job, former_key: Callable[[], str] | None = None) -> Outcome:
+        """The job's outcome. `former_key` gives the name that it has in a journal which fuseir 0.1.0 wrote."""
+        key = job.key()
+        if key in self._outcomes:
+            return self._outcomes[key]
+        outcome = self._resumed(key) or (former_key and self._resumed(former_key())) or self.run(job)
+        # Other obstacles, such as a full disk, may be gone by the next run.
+        is_lasting = outcome.kind != "unavailable" or outcome.exit_code == SKIP_CODE or lacks_api(outcome)
+        with self._lock:
+            if self._closed:
+                raise Closed
+            if self.journal and is_lasting and not outcome.resumed:
+                self.journal.put(key, {"outcome": outcome.to_json(), "api": outcome.api, "dump": outcome.dump})
+            self._outcomes[key] = outcome
+            self.counts["resumed" if outcome.resumed else "run"] += 1
+            self.counts["unavailable"] += outcome.kind == "unavailable"
+        return outcome
+
+    def forget(self, job: Job) -> None:
+        """Make the next search run a job again, whatever the journal has of it."""
+        if self.journal:
+            self.journal.put(job.key(), {})
+
+    def _resumed(self, key: str) -> Outcome | None:
+        if entry := self.journal and self.journal.get(key):
+            with contextlib.suppress(KeyError, TypeError):
+                outcome = Outcome.from_json(entry["outcome"])
+                return replace(outcome, api=entry.get("api"), dump=entry.get("dump", ""), resumed=True)
+        return None
+
+    @contextlib.contextmanager
+    def threads(self, count: int) -> Iterator[Executor]:
+        """Threads from which a search asks for outcomes. An exception, such as Ctrl-C, closes the service."""
+        from fuseir.releases.uv import stop_uv
+
+        with ThreadPoolExecutor(count) as threads:
+            try:
+                yield threads
+            except BaseException:
+                threads.shutdown(wait=False, cancel_futures=True)
+                stop_uv()
+                self.close()
+                raise
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def close(self) -> None:
+        """End the probes that run in this process."""
+        with self._lock:
+            self._closed = True
+        self._pool.close()

@@ -1,0 +1,34 @@
+"""What a rewrite rule is: a function from a fusion to the edits that it would make."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from fuseir.editor import Editor
+
+
+class Step(NamedTuple):
+    """One line of `--explain`: something that a rule did, or was held back from doing."""
+
+    rule: str
+    """Its name, such as `merge-pads`."""
+    message: str
+    """What it did, or what held it back. Names the tensors involved."""
+    line: int | None = None
+    """The source line of the op that it is about."""
+    fired: bool = True
+
+
+class Candidate(NamedTuple):
+    """An edit that a rule offers. It keeps every result of the fusion."""
+
+    editor: Editor
+    steps: Sequence[Step]
+
+
+class Rule(NamedTuple):
+    candidates: Callable[[Any], Iterator[Candidate | Step]]
+    """Yields alternatives for one fusion, the best first, and a step for each thing that it must leave."""
+    takes_broken_ir: bool = False
+    """It gets the fusion as it was read. Other rules get a `Valid` one."""

@@ -1,0 +1,180 @@
+"""One whole bisection: from the user's options to its record."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from fuseir.diagnostics import FuseirError, note, warning
+from fuseir.probe.devices import choose_device
+from fuseir.probe.devices.device import Device
+from fuseir.probe.job import Job, Limits, host_of, nvfuser_settings
+from fuseir.probe.journal import Journal, digest
+from fuseir.probe.outcome import Outcome
+from fuseir.probe.programs import file_state, programs_in
+from fuseir.probe.service import Probes
+from fuseir.probe.trial import Trial
+from fuseir.records import Bisection, Boundary, Progress
+from fuseir.releases.install import download_megabytes, obtain, size_text
+from fuseir.releases.release import Release, own_release
+from fuseir.releases.spec import Choice, choose_range
+from fuseir.workflows.bisect.behaviour import Question
+from fuseir.workflows.bisect.history import Candidate, History, Probe, search_history
+from fuseir.workflows.diff_releases import diff_releases
+from fuseir.workflows.loading import load
+from fuseir.workflows.options import Listener, Probing, Selection, failure_pattern, located_in
+
+_NEED_A_GPU = ("mismatch", "slower")
+_TIMED_RUNS = 3
+
+
+def bisect(
+    selection: Selection,
+    versions: str,
+    probing: Probing,
+    listener: Listener,
+    *,
+    on: str | None = None,
+    regress: str = "error",
+    match: str | None = None,
+    threshold: float = 10,
+    command: str | None = None,
+    everything: bool = False,
+    jobs: int = 1,
+    fresh: bool = False,
+    diff: bool = False,
+) -> Bisection:
+    """Find the releases among `versions` at which a fusion's behaviour, or a command's, changed."""
+    device = choose_device(on or ("gpu" if regress in _NEED_A_GPU else "compile"), probing.gpu)
+    if (regress == "mismatch" and not device.has_values) or (regress == "slower" and not device.is_hardware):
+        raise FuseirError("bad-usage", f"--regress {regress} needs `--on gpu`: only a GPU has values and times")
+    if diff and command is not None:
+        raise FuseirError("bad-usage", "--diff needs a fusion, and --command has none")
+    question, limits = _question(regress, match, threshold, command), probing.limits()
+    trial = load(selection, listener).trial(probing.api, listener) if command is None else None
+    if trial and regress == "mismatch":
+        with located_in(selection.file):
+            trial.require_reference()
+    choices, without_wheel = _choices(versions, listener)
+    if regress == "slower" and jobs > 1:
+        listener.tell(note("one-job", "times are measured one release at a time, whatever --jobs says"))
+        jobs = 1
+    files = [selection.inputs] if selection.inputs else []
+    files += [] if command is None else [Path(selection.file), *programs_in(command)]
+    journal = Journal.of("bisect", Path(selection.file).absolute(), command, device, fresh=fresh, say=listener.tell)
+    with Probes(probing.executor, journal) as probes:
+        probes.require(device)
+        megabytes = download_megabytes(choice for choice in choices if not isinstance(choice, Path))
+        download = f"; only those that are probed are installed, at most {size_text(megabytes)} to download"
+        listener.notify(f"{len(choices)} releases{download if megabytes else ''}")
+        prober = _Prober(probes, device, limits, trial, command, regress, list(map(file_state, files)), listener)
+        history = prober.search(choices, question, jobs, everything)
+        if command is not None or device.is_hardware:
+            journal.discard()
+        found = history.record(without_wheel, direct=trial is not None and (trial.api or trial.fusion.api) == "direct")
+        if diff:
+            pairs = zip(found.changes, history.changes, strict=True)
+            found = found._replace(
+                changes=tuple(prober.with_diff(one, choices[a], choices[b]) for one, (a, b) in pairs)
+            )
+    is_rewritten = trial and trial.fusion.stage == "script" and regress == "error"
+    if is_rewritten and not any(probe.outcome.failed for probe in history.probes.values()):
+        message = "each probe ran the fusion as fuseir writes it; --command 'python FILE' runs the script itself"
+        listener.tell(note("rewritten-script", message))
+    return found
+
+
+def require_conclusion(found: Bisection) -> None:
+    """Raise unless enough releases were tested for a lack of changes to mean anything."""
+    if len(found.tested) < 2:
+        raise FuseirError("untestable", f"only {len(found.tested)} of the releases could be tested")
+
+
+def _question(regress: str, match: str | None, threshold: float, command: str | None) -> Question:
+    for flag, value in (("--match", match), ("--command", command)):
+        if value is not None and regress != "error":
+            raise FuseirError("bad-usage", f"{flag} goes with `--regress error` only")
+        if value is not None and not value.strip():
+            raise FuseirError("bad-usage", f"{flag} is empty")
+    if not 0 <= threshold < float("inf"):
+        raise FuseirError("bad-usage", "--threshold must be 0 or more")
+    return Question(regress, failure_pattern(match), threshold / 100, by_exit_code=command is not None)
+
+
+def _choices(versions: str, listener: Listener) -> tuple[list[Choice], list[str]]:
+    """What can be installed, and the names of the builds that have no wheel."""
+    chosen = choose_range(versions, listener.tell)
+    installable = [choice for choice in chosen if isinstance(choice, Path) or choice.pythons]
+    if len(installable) < 2:
+        raise FuseirError("bad-release", f"a bisection needs two releases, and {versions!r} holds {len(installable)}")
+    return installable, [choice.name for choice in chosen if choice not in installable]
+
+
+class _Prober(NamedTuple):
+    """Installs releases and tries the fusion, or else the command, in each."""
+
+    probes: Probes
+    device: Device
+    limits: Limits
+    trial: Trial | None
+    command: str | None
+    regress: str
+    file_states: list[str | None]
+    listener: Listener
+
+    def search(self, choices: Sequence[Choice], question: Question, jobs: int, everything: bool) -> History:
+        def show(history: History, index: int) -> None:
+            probed = history.probed(index)
+            detail = f", {probed.detail}" if probed.detail else ""
+            resumed = " (from the journal)" if probed.resumed else ""
+            message = f"{probed.release}: {probed.result_text}{detail}{resumed}"
+            self.listener.progress(Progress(message, len(history.probes)))
+
+        known = [own_release(choice) if isinstance(choice, Path) else choice for choice in choices]
+        candidates = [Candidate(one.name, one.version, one.date, one.commit) for one in known]
+        try:
+            with self.probes.threads(jobs) as threads:
+                return search_history(
+                    candidates, lambda index: self._probe(choices[index]), question, threads, jobs, everything, show
+                )
+        except KeyboardInterrupt:
+            self.listener.tell(note("interrupted", "interrupted; run the same command to go on from here"))
+            raise
+
+    def _probe(self, choice: Choice) -> Probe:
+        try:
+            release = obtain(choice, self.listener.notify)
+            job = self._job(release)
+        except FuseirError as failure:
+            if failure.diagnostic.code not in ("install-failed", "unsupported-op", "unsupported-dtype"):
+                raise
+            return Probe(Outcome("unavailable", message=failure.diagnostic.message))
+        outcome = self.probes.outcome(job, lambda: self._former_key(release, job))
+        if self.command is not None and outcome.kind == "error" and (outcome.exit_code or 0) >= 128:
+            self.probes.forget(job)
+            message = f"the command exited {outcome.exit_code} in {release.name}, and from 128 up that means stop"
+            raise FuseirError("bisect-stopped", message)
+        return Probe(outcome, release.commit)
+
+    def _job(self, release: Release) -> Job:
+        if self.trial is None:
+            job = self.probes.job(release, self.device, self.limits, digest(self.file_states, Path.cwd()))
+            return job._replace(command=self.command).with_env(FUSEIR_RELEASE=release.name)
+        job = self.trial.job(self.probes.job(release, self.device, self.limits), release, self.regress == "mismatch")
+        return job._replace(timed_runs=_TIMED_RUNS if self.regress == "slower" else 0)
+
+    def _former_key(self, release: Release, job: Job) -> str:
+        measured = self.regress if self.regress in _NEED_A_GPU else None
+        setting = (self.device, host_of(self.device), self.limits, measured, nvfuser_settings(), self.file_states)
+        subject = dict(job.scripts) or (self.command, Path.cwd())
+        return digest(digest("0.1.0", *setting), release.name, release.label, release.stamp, subject)
+
+    def with_diff(self, change: Boundary, *choices: Choice) -> Boundary:
+        assert self.trial is not None
+        try:
+            releases = list(map(obtain, choices))
+            return change._replace(diff=diff_releases(self.trial, releases, self.device, self.limits, self.probes))
+        except FuseirError as failure:
+            self.listener.tell(warning(failure.diagnostic.code, f"no diff: {failure.diagnostic.message}"))
+            return change

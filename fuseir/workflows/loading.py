@@ -1,0 +1,122 @@
+"""From a selection to the fusion that a workflow works on."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+from fuseir.diagnostics import Diagnostic, FuseirError, first_error
+from fuseir.ir import Example, Fusion
+from fuseir.read import iter_fusions
+from fuseir.workflows.options import Listener, Selection, located_in
+
+if TYPE_CHECKING:
+    from fuseir.analysis.sizes import Sized
+    from fuseir.probe.trial import Trial
+
+
+class Loaded(NamedTuple):
+    fusion: Fusion
+    source: str
+    """The name to give in diagnostics."""
+    tensors: list[Any] | None
+    """The actual inputs, if the user gave them."""
+
+    def prepared(self, listener: Listener) -> Sized:
+        """The fusion, validated and sized. Says what had to be assumed or picked."""
+        from fuseir.analysis.caveats import prepare
+
+        with located_in(self.source):
+            return prepare(self.fusion, lambda found: listener.say(found, self.source))
+
+    def trial(self, api: str | None, listener: Listener) -> Trial:
+        from fuseir.probe.trial import Trial
+
+        return Trial(self.prepared(listener), api, self.tensors)
+
+
+def standard_input() -> IO[bytes]:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise FuseirError("empty-input", "no input: name a file, or pipe a dump in")
+    return sys.stdin.buffer
+
+
+def stream_fusions(selection: Selection, said: list[Diagnostic], listener: Listener) -> Iterator[Fusion]:
+    """Yield every fusion of the selection's file, as it is read."""
+    file, content = selection.file, selection.content
+    if isinstance(content, Fusion):
+        yield content
+        return
+    source: str | IO[bytes] = file
+    if content is not None:
+        source = io.BytesIO(content.encode(errors="replace"))
+    elif file == "-":
+        source = standard_input()
+    size = os.path.getsize(file) if source is file and os.path.isfile(file) else None
+    with located_in(file), listener.reading(file, size) as progress:
+        yield from iter_fusions(source, said, progress)
+
+
+def _described(tensors: Sequence[Any]) -> tuple[tuple[Example, ...], list[Any]]:
+    from fuseir.analysis.reference.inputs import describe, flattened
+
+    # Saving tensors usually moves them to the CPU, so their device says nothing.
+    return tuple(example._replace(device=None) for example in describe(tensors)), flattened(tensors)
+
+
+def read_inputs(path: Path) -> tuple[tuple[Example, ...], list[Any] | None]:
+    """The description of each input, and the inputs themselves if the file holds them."""
+    with located_in(str(path)):
+        if path.suffix in (".pt", ".pth"):
+            from fuseir.analysis.reference.inputs import load_inputs
+
+            return _described(load_inputs(path))
+        from fuseir.read.examples import read_examples
+        from fuseir.read.json import load_json
+        from fuseir.read.source import text_chunks
+
+        try:
+            with path.open("rb") as stream:
+                return read_examples(load_json("".join(text_chunks(stream)))), None
+        except OSError as failure:
+            raise FuseirError("cannot-read", f"cannot read it: {failure.strerror or failure}") from None
+
+
+def select(fusions: Sequence[Fusion], selection: Selection, said: list[Diagnostic]) -> Loaded:
+    """The fusion or segment that is meant, with the user's facts."""
+    from fuseir.workflows.select import choose
+    from fuseir.workflows.select.facts import with_aliases, with_examples, with_fills, with_permutations, with_shapes
+
+    examples, tensors = read_inputs(selection.inputs) if selection.inputs else (None, None)
+    if selection.tensors is not None:
+        examples, tensors = _described(selection.tensors)
+    shapes = selection.shapes or ()
+    tensors = None if shapes else tensors
+    with located_in(selection.file):
+        fusion = choose(fusions, selection.fusion, selection.segment is not None, said)
+        said += [found for found in fusion.diagnostics if found.severity != "error"]
+        fusion = with_permutations(with_fills(fusion, selection.fills or ()), selection.permutations or ())
+        fusion = with_aliases(fusion, selection.aliases or ())
+        if selection.segment is None:
+            fusion = with_shapes(with_examples(fusion, examples), shapes)
+        else:
+            from fuseir.workflows.select.segment import sized_segment
+
+            fusion, tensors = sized_segment(fusion, selection.segment, shapes, examples, tensors, said)
+    return Loaded(fusion, selection.source, tensors)
+
+
+def load(selection: Selection, listener: Listener, whole: bool = True) -> Loaded:
+    """Read the file and pick the fusion. With `whole`, an error in it is raised."""
+    said: list[Diagnostic] = []
+    try:
+        loaded = select(list(stream_fusions(selection, said, listener)), selection, said)
+    finally:
+        listener.say(said, selection.source)
+    if whole and (failure := first_error(loaded.fusion.diagnostics)):
+        raise FuseirError.of(failure, loaded.source)
+    return loaded

@@ -1,0 +1,110 @@
+"""The options that workflows share, and the listener that hears from them. The commands and the API fill these in."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fuseir.diagnostics import Diagnostic, FuseirError
+from fuseir.ir import Fusion
+from fuseir.records import Progress
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from fuseir.probe.job import Limits
+    from fuseir.releases.release import Release
+
+
+REGRESSIONS = ("error", "segments", "mismatch", "slower")
+"""What a bisection can look for."""
+
+
+class Selection(NamedTuple):
+    """A file, which fusion in it is meant, and what its text leaves out."""
+
+    file: str = "-"
+    fusion: int | None = None
+    segment: int | None = None
+    inputs: Path | None = None
+    shapes: Sequence[str] | None = None
+    fills: Sequence[str] | None = None
+    permutations: Sequence[str] | None = None
+    aliases: Sequence[str] | None = None
+    content: Fusion | str | None = None
+    """A fusion or a text that the caller holds. `file` is then only its name."""
+    tensors: Sequence[Any] | None = None
+    """Inputs that the caller holds, in place of the file `inputs`."""
+
+    @property
+    def source(self) -> str:
+        """The name to give in diagnostics."""
+        return source_name(self.file)
+
+
+class Probing(NamedTuple):
+    """How real nvFuser is run."""
+
+    api: str | None = None
+    gpu: str | None = None
+    timeout: float = 600.0
+    memory: float = 16.0
+    executor: Executor | None = None
+
+    def limits(self) -> Limits:
+        from fuseir.probe.job import Limits
+
+        if not (self.timeout > 0 and self.memory > 0):
+            raise FuseirError("bad-usage", "--timeout and --memory must be above 0")
+        return Limits(float(self.timeout), float(self.memory))
+
+
+class Listener:
+    """Hears what a workflow has to say while it runs. This base ignores it all."""
+
+    def say(self, diagnostics: Iterable[Diagnostic], source: str | None = None) -> None:
+        """Diagnostics, about the file `source` if there is one."""
+
+    def progress(self, event: Progress) -> None:
+        """A step of a long task. Any thread may report one."""
+
+    def reading(self, name: str, size: int | None) -> contextlib.AbstractContextManager[Callable[[int], None] | None]:
+        """Spans the reading of a file, and may give a function to call with the size of each piece."""
+        return contextlib.nullcontext()
+
+    def tell(self, diagnostic: Diagnostic) -> None:
+        self.say([diagnostic])
+
+    def notify(self, message: str) -> None:
+        self.progress(Progress(message))
+
+
+def source_name(file: str) -> str:
+    return "<stdin>" if file == "-" else file
+
+
+@contextlib.contextmanager
+def located_in(file: str) -> Iterator[None]:
+    """Errors raised in here are about this file."""
+    try:
+        yield
+    except FuseirError as failure:
+        failure.source = failure.source or source_name(file)
+        raise
+
+
+def open_release(spelling: str | None, listener: Listener) -> Release:
+    """The release for `--nvfuser`, installed if need be."""
+    from fuseir.releases import spec
+
+    return spec.open_release(spelling, listener.tell, listener.notify)
+
+
+def failure_pattern(match: str | None) -> re.Pattern[str] | None:
+    try:
+        return None if match is None else re.compile(match)
+    except re.error as failure:
+        raise FuseirError("bad-usage", f"--match is not a regular expression: {failure}") from None

@@ -1,0 +1,146 @@
+"""Runs one fusion: on torch, or in a real release of nvFuser."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fuseir.diagnostics import Diagnostic, FuseirError, first_error, note, warning
+from fuseir.probe.devices import choose_device
+from fuseir.records import Evaluation, Progress, Run
+from fuseir.workflows.loading import Loaded, load
+from fuseir.workflows.options import Listener, Probing, Selection, located_in
+
+if TYPE_CHECKING:
+    from fuseir.probe.job import Extra
+    from fuseir.probe.trial import Trial
+
+
+def run(
+    selection: Selection,
+    probing: Probing,
+    listener: Listener,
+    on: str | None = None,
+    nvfuser: str | None = None,
+    keep_cuda: bool = False,
+    needs_results: bool = False,
+) -> Run:
+    """Run a fusion `on` torch or a device. The default is torch, unless an option asks for nvFuser."""
+    wants_nvfuser = nvfuser is not None or probing.gpu is not None or keep_cuda
+    on = on or ("compile" if wants_nvfuser else "torch")
+    listener.progress(Progress(f"running on {on}", probes=0))
+    if on == "torch":
+        if wants_nvfuser:
+            raise FuseirError("bad-usage", "--nvfuser, --gpu and --save-cuda go with `--on compile` or `--on gpu`")
+        return _on_torch(_load_guarded(selection, listener, needs_layout=False), listener)
+
+    from fuseir.probe.outcome import Outcome
+    from fuseir.probe.service import Probes
+    from fuseir.releases.install import obtain
+    from fuseir.releases.release import installed_release
+    from fuseir.releases.spec import choose
+
+    device, limits = choose_device(on, probing.gpu), probing.limits()
+    if needs_results and not device.has_values:
+        raise FuseirError("bad-usage", f"`--on {on}` computes no values to save: use `--on torch` or `--on gpu`")
+
+    def load_trial() -> Trial:
+        return _load_guarded(selection, listener, needs_layout=True).trial(probing.api, listener)
+
+    with Probes(probing.executor) as probes:
+        try:
+            probes.require(device)
+        except FuseirError as failure:
+            why = failure.diagnostic
+            details = Outcome("unavailable", message=why.message, device=str(device)).to_json()
+            return Run("unavailable", str(device), message=why.message, details=details, diagnostics=(why,))
+        choice = choose(nvfuser, listener.tell)
+        # The file is read while torch loads, unless a fault in it should spare the user a download.
+        trial = None if isinstance(choice, Path) or installed_release(choice.name) else load_trial()
+        release = obtain(choice, listener.notify)
+        probes.warm(job := probes.job(release, device, limits))
+        trial = trial or load_trial()
+        compare = device.has_values and _can_compare(trial, selection.source, listener)
+        wanted: dict[Extra, bool] = {"kernels": keep_cuda, "results": device.has_values}
+        job = job._replace(keep=tuple(extra for extra in wanted if wanted[extra]))
+        with located_in(selection.file):
+            outcome = probes.outcome(trial.job(job, release, compare))
+    from fuseir.analysis.reference.inputs import restored
+
+    name = f"{release.label} in {release.name}" if release.stamp else release.name
+    facts: dict[str, Any] = {"nvfuser": name, "commit": release.commit, "api": outcome.api, "compared": compare}
+    return Run(
+        outcome.kind,
+        outcome.device,
+        outcome.signature,
+        outcome.message,
+        outcome.outputs,
+        outcome.segments,
+        **facts,
+        results=Evaluation(**restored(outcome.results)) if outcome.results else None,
+        cuda=outcome.kernels,
+        details={**outcome.to_json(), **facts},
+    )
+
+
+def _on_torch(loaded: Loaded, listener: Listener) -> Run:
+    from fuseir.analysis.reference.compare import depends_on_chance
+    from fuseir.analysis.reference.interpreter import evaluate
+
+    fusion = loaded.prepared(listener).fusion
+    if loaded.tensors is None and fusion.inputs:
+        message = "the input values are random, from a fixed seed; give your own with --inputs FILE.pt"
+        listener.tell(note("random-inputs", message))
+    if any(depends_on_chance(fusion)):
+        message = "some outputs depend on chance, and torch does not draw the numbers that nvFuser does"
+        listener.tell(note("random-outputs", message))
+    with located_in(loaded.source):
+        results = evaluate(fusion, loaded.tensors)
+    outputs = tuple(
+        (tuple(getattr(x, "shape", ())), str(getattr(x, "dtype", type(x).__name__)).removeprefix("torch."))
+        for x in results.outputs
+    )
+    names = [output.value.name for output in fusion.outputs if output.into is None]
+    listed = [
+        {"name": name, "shape": list(shape), "dtype": dtype}
+        for name, (shape, dtype) in zip(names, outputs, strict=True)
+    ]
+    updates = [{"name": value.name, "into": into} for value, into, _ in fusion.outputs if into is not None]
+    details = {"outcome": "ok", "signature": None, "segments": [], "device": "torch", "outputs": listed}
+    return Run("ok", "torch", outputs=outputs, results=results, details={**details, "updates": updates})
+
+
+def _can_compare(trial: Trial, source: str, listener: Listener) -> bool:
+    try:
+        trial.require_reference()
+    except FuseirError as failure:
+        message = f"the results are not compared with torch: {failure.diagnostic.message}"
+        listener.say([warning("not-compared", message, failure.diagnostic.line)], source)
+        return False
+    return True
+
+
+def _load_guarded(selection: Selection, listener: Listener, needs_layout: bool) -> Loaded:
+    """Load a fusion and check its inputs, apart from their devices and gradients, which a run does not keep.
+
+    A mismatch in `--inputs` stops the run. One in strides only warns where torch does the work, and any in a script's
+    own inputs only warns, since it may be what the script reproduces.
+    """
+    from fuseir.analysis.guard.mismatches import LAYOUT_CODES, fusion_mismatches
+
+    loaded = load(selection, listener)
+    given = [one._replace(device=None) for one in loaded.fusion.examples if one is not None]
+    if not given or len(given) != len(loaded.fusion.examples):
+        return loaded
+    with located_in(loaded.source):
+        found = fusion_mismatches(loaded.fusion._replace(examples=()), given)
+
+    def stops(one: Diagnostic) -> bool:
+        return (selection.inputs or selection.tensors) is not None and (needs_layout or one.code not in LAYOUT_CODES)
+
+    found = [one for one in found if one.severity == "error" or (one.severity == "warning" and needs_layout)]
+    found = [one if stops(one) else one._replace(severity="warning") for one in found]
+    listener.say(found, loaded.source)
+    if first_error(found):
+        raise FuseirError("input-mismatch", f"the inputs in {selection.inputs or 'the list'} do not fit the fusion")
+    return loaded
