@@ -9,7 +9,6 @@ Each result is printed as it arrives.
 
 import argparse
 import contextlib
-import io
 import math
 import sys
 from collections import Counter
@@ -18,13 +17,17 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from fuseir.probe.device import Device
 
-from fuseir.commands import loading, options, running
 from fuseir.diagnostics import FuseirError
+from fuseir.probe.devices.compile_only import CompileOnly
+from fuseir.probe.devices.device import Device
+from fuseir.probe.devices.gpu import Gpu
+from fuseir.probe.job import Limits
 from fuseir.probe.outcome import Outcome, segments_in
-from fuseir.probe.runner import Limits, Runner
+from fuseir.probe.service import Probes
 from fuseir.probe.trial import Trial
+from fuseir.workflows import loading
+from fuseir.workflows.options import Listener, Selection, open_release
 
 MOST_ELEMENTS = 1 << 22
 """Beyond this, torch's reference on the CPU would take most of the time on a GPU machine."""
@@ -32,24 +35,12 @@ MOST_ELEMENTS = 1 << 22
 
 def load(path: Path) -> Trial | None:
     described = path.with_suffix(".json")
-    selection = options.Selection(str(path), inputs=described if described.exists() and described != path else None)
+    selection = Selection(str(path), inputs=described if described.exists() and described != path else None)
     try:
-        with contextlib.redirect_stderr(io.StringIO()):
-            return running.trial(loading.load(selection), options.ApiChoice.auto)
+        return loading.load(selection, Listener()).trial(None, Listener())
     except FuseirError as failure:
         print(f"left out: {path}: {failure}")
         return None
-
-
-def attempt(trial: Trial, runner: Runner) -> Outcome:
-    elements = sum(math.prod(example.shape or ()) for example in trial.sizes.examples)
-    if runner.device.kind == "gpu" and elements <= MOST_ELEMENTS:
-        with contextlib.suppress(FuseirError):
-            return trial.run(runner, compare=True).outcome
-    try:
-        return trial.run(runner).outcome
-    except FuseirError as failure:
-        return Outcome("unavailable", message=str(failure))
 
 
 def main() -> None:
@@ -61,14 +52,22 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--timeout", type=float, default=600)
     options = parser.parse_args()
-    release, limits = running.release(options.nvfuser), Limits(options.timeout)
+    release, limits = open_release(options.nvfuser, Listener()), Limits(options.timeout)
     trials = {path: trial for path in options.files if (trial := load(path))}
     counts: Counter[str] = Counter()
-    with (
-        Runner(release, Device("compile", options.gpu), limits) as modelled,
-        Runner(release, Device("gpu"), limits) as real,
-        ThreadPoolExecutor(options.jobs) as pool,
-    ):
+    modelled, real = CompileOnly(options.gpu), Gpu()
+    with Probes() as probes, ThreadPoolExecutor(options.jobs) as pool:
+
+        def attempt(trial: Trial, device: Device) -> Outcome:
+            job, compare = probes.job(release, device, limits), False
+            if device.has_values and sum(math.prod(x.shape or ()) for x in trial.fusion.examples) <= MOST_ELEMENTS:
+                with contextlib.suppress(FuseirError):
+                    trial.require_reference()
+                    compare = True
+            try:
+                return probes.run(trial.job(job, release, compare))
+            except FuseirError as failure:
+                return Outcome("unavailable", message=str(failure))
 
         def both(path: Path) -> tuple[Path, Outcome, Outcome]:
             if options.recorded:

@@ -17,6 +17,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from fuseir.analysis.reference.compare import difference
+from fuseir.analysis.sizes import sized
 from fuseir.emit.script import emit_script
 from fuseir.frontend import CALLS
 from fuseir.frontend.definition import DataType, Definition
@@ -78,7 +79,7 @@ def fusion_of(case: Case, rows: int) -> Fusion:
 def measure(fusion: Fusion, target: Target) -> tuple[float, Any]:
     """Microseconds for one call, and the result. Scripts seed their inputs, so both get the same."""
     script: dict[str, Any] = {}
-    exec(emit_script(fusion, target), script)
+    exec(emit_script(sized(fusion), target), script)
     (result,) = script["outputs"][0] if isinstance(script["outputs"], tuple) else script["outputs"]
     return 1000 * milliseconds_per_call(lambda: script["fd"].execute(script["inputs"])), result[:256]
 

@@ -7,8 +7,6 @@ environment. Runs alternate, and each figure is a ratio of medians.
 """
 
 import argparse
-import contextlib
-import io
 import statistics
 import subprocess
 import sys
@@ -20,11 +18,14 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT))
 
-from fuseir.probe.device import Device, environment  # noqa: E402
 
-from fuseir.commands import loading, options, running  # noqa: E402
-from fuseir.probe.runner import Runner  # noqa: E402
+from fuseir.probe.devices.compile_only import CompileOnly  # noqa: E402
+from fuseir.probe.devices.device import environment  # noqa: E402
+from fuseir.probe.job import Job, Limits  # noqa: E402
+from fuseir.probe.service import Probes  # noqa: E402
 from fuseir.releases.release import Release  # noqa: E402
+from fuseir.workflows.loading import load  # noqa: E402
+from fuseir.workflows.options import Listener, Selection, open_release  # noqa: E402
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -34,9 +35,12 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def measure(release: Release, file: Path, repeats: int) -> dict[str, float]:
-    with contextlib.redirect_stderr(io.StringIO()):
-        trial = running.trial(loading.load(options.Selection(str(file))), options.ApiChoice.auto)
-    script, variables = next(iter(trial.scripts(release, Device()).values())), environment(release, Device())
+    trial, device = load(Selection(str(file)), Listener()).trial(None, Listener()), CompileOnly()
+
+    def job_for(probes: Probes) -> Job:
+        return trial.job(probes.job(release, device, Limits()), release)
+
+    script, variables = job_for(Probes()).scripts[0][1], environment(release, device)
 
     def by_hand() -> None:
         # A folder of its own, or an older release would load the kernels of the run before.
@@ -45,19 +49,19 @@ def measure(release: Release, file: Path, repeats: int) -> dict[str, float]:
             subprocess.run(command, env={**variables, "TMPDIR": folder}, cwd=folder, capture_output=True, check=True)
 
     def probe() -> None:
-        with Runner(release, Device()) as runner:
-            assert trial.run(runner).outcome.kind == "ok"
+        with Probes() as probes:
+            assert probes.run(job_for(probes)).kind == "ok"
 
     def whole_command() -> None:
         command = [sys.executable, "-m", "fuseir", "run", str(file), "--on", "compile", "--nvfuser", release.name]
         subprocess.run(command, cwd=ROOT, capture_output=True, check=True)
 
-    with Runner(release, Device()) as warm:
+    with Probes() as warm:
         ways = {
             "by hand": by_hand,
             "probe": probe,
             "fuseir run": whole_command,
-            "forked probe": lambda: trial.run(warm),
+            "forked probe": lambda: warm.run(job_for(warm)),
         }
         rounds = [{name: seconds(work) for name, work in ways.items()} for _ in range(repeats + 1)]
     return {name: statistics.median(times[name] for times in rounds[1:]) for name in ways}
@@ -69,7 +73,7 @@ def main() -> None:
     parser.add_argument("--file", type=Path, default=ROOT / "corpora" / "cat_relu.py")
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
-    for release in map(running.release, options.releases):
+    for release in (open_release(name, Listener()) for name in options.releases):
         times = measure(release, options.file.absolute(), options.repeats)
         baseline = times.pop("by hand")
         ratios = ", ".join(f"{name} {taken / baseline:.2f}x" for name, taken in times.items())

@@ -24,10 +24,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from fuseir.probe.device import Device
-
-from fuseir.commands import running
-from fuseir.probe.runner import Limits, Runner
+from fuseir.probe.devices.compile_only import CompileOnly
+from fuseir.probe.job import Limits
+from fuseir.probe.runner import Runner
+from fuseir.workflows.options import Listener, open_release
 
 DEFAULT_RELEASE = "0.2.22.dev20241030"
 _UNARY, _BINARY = ("neg", "abs", "tanh", "sin", "relu", "sigmoid"), ("add", "sub", "mul")
@@ -111,7 +111,7 @@ def with_shrinkray(program: str, script: Path, release: str, signature: str, fol
     options = "--parallelism 1 --ui basic --volume quiet --no-history --input-type stdin --timeout 120"
     started, cpu, probes, ops = time.monotonic(), _cpu_seconds(), 0, _ops(script.read_text())
     with (
-        Runner(running.release(release), Device(nvrtc=False), Limits(seconds=60)) as runner,
+        Runner(open_release(release, Listener()), CompileOnly(nvrtc=False), Limits(seconds=60)) as runner,
         socket.socket(socket.AF_UNIX) as listener,
     ):
         runner.run(script.read_text())

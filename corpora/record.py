@@ -8,8 +8,7 @@ Releases are installed on demand. Each script's dumps go to dumps/VERSION/NAME.l
 import sys
 from pathlib import Path
 
-from fuseir.probe.device import Device
-
+from fuseir.probe.devices.compile_only import CompileOnly
 from fuseir.probe.runner import Runner
 from fuseir.releases.spec import open_release
 
@@ -24,7 +23,7 @@ def record(spelling: str) -> bool:
     folder = HERE / "dumps" / release.version
     folder.mkdir(parents=True, exist_ok=True)
     complete = True
-    with Runner(release, Device("compile", nvrtc=False)) as runner:
+    with Runner(release, CompileOnly(nvrtc=False)) as runner:
         for script in sorted(set(HERE.glob("*.py")) - {Path(__file__)}):
             text = script.read_text()
             if "legacy" in release.apis:

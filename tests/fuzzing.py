@@ -19,9 +19,10 @@ from functools import cache
 from samples import CORPORA, DUMPS, SAMPLES, SCRIPTS, sample_script
 
 from fuseir.analysis.check.checker import check
+from fuseir.analysis.sizes import sized_with_dead_code
 from fuseir.diagnostics import FuseirError
 from fuseir.emit.json import emit_json
-from fuseir.emit.script import emit_script, scriptable
+from fuseir.emit.script import emit_script
 from fuseir.emit.text import emit_text, losses
 from fuseir.ops.target import Target
 from fuseir.read import iter_fusions, read_text
@@ -134,8 +135,8 @@ def exercise(seed):
             show(fusion)
     try:
         fusion = segment_of(fusion, seed % len(fusion.segments), []) if fusion.segments and seed % 4 == 0 else fusion
-        fusion, sizes = scriptable(fusion)
-        assert_only_our_code(emit_script(fusion, Target("legacy" if seed % 2 else "direct"), sizes=sizes))
+        given = sized_with_dead_code(fusion)
+        assert_only_our_code(emit_script(given, Target("legacy" if seed % 2 else "direct")))
     except FuseirError:
         return "read"
     return "emitted"

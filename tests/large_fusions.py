@@ -3,7 +3,7 @@
 import random
 
 from fuseir.ir import Axis, Const, Fusion, Output, Segment, integer
-from fuseir.ir.graph import settled
+from fuseir.ir.graph import normalized
 from fuseir.ops.builder import Builder
 
 
@@ -22,4 +22,4 @@ def large_fusion(shape: str, ops: int, segments: int = 0) -> Fusion:
         for at in range(segments)
     )
     outputs = made[1:] if shape == "wide" else made[-1:]
-    return settled(Fusion((made[0],), tuple(map(Output, outputs)), tuple(builder.ops)))._replace(segments=groups)
+    return normalized(Fusion((made[0],), tuple(map(Output, outputs)), tuple(builder.ops)))._replace(segments=groups)

@@ -12,9 +12,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from fuseir.probe.device import Device, build_device, environment
 
+from fuseir.analysis.reference.inputs import restored
+from fuseir.analysis.sizes import sized
 from fuseir.diagnostics import FuseirError
+from fuseir.probe.devices.compile_only import build_device
+from fuseir.probe.devices.device import environment
+from fuseir.probe.devices.gpu import Gpu
+from fuseir.probe.job import Job
+from fuseir.probe.perform import perform
+from fuseir.probe.trial import Trial
+from fuseir.records import Evaluation
 from fuseir.releases.catalog import bundled_builds
 from fuseir.releases.release import Release, installed_names, installed_release, own_release
 
@@ -53,7 +61,7 @@ def _gpu_releases() -> tuple[Release, ...]:
     if not found:
         return ()
     asking = [found[-1].python, "-c", "import sys, torch; sys.exit(not torch.cuda.is_available())"]
-    usable = subprocess.run(asking, env=environment(found[-1], Device("gpu"))).returncode == 0
+    usable = subprocess.run(asking, env=environment(found[-1], Gpu())).returncode == 0
     return tuple(sorted(found, key=lambda r: r.date)) if usable else ()
 
 
@@ -67,6 +75,16 @@ def gpu_releases(at_least: int = 1) -> tuple[Release, ...]:
 
 def gpu_release() -> Release:
     return gpu_releases()[-1]
+
+
+def attempt(runner, fusion, api=None, tensors=None, compare=False, keep=()):
+    """The outcome of a fusion in a runner that the test holds."""
+    job = Job(runner.release.name, runner.device, keep=keep)
+    return perform(Trial(sized(fusion), api, tensors).job(job, runner.release, compare), runner)
+
+
+def results_of(outcome):
+    return Evaluation(**restored(outcome.results))
 
 
 if __name__ == "__main__":

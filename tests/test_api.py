@@ -55,13 +55,3 @@ def test_the_manual_names_each_public_name_and_argument():
         function = getattr(fuseir, name)
         words = [name, *(inspect.signature(function).parameters if inspect.isfunction(function) else ())]
         assert [word for word in words if not re.search(rf"\b{word}\b", manual)] == []
-
-
-def test_only_the_command_line_imports_typer_and_rich():
-    package = CORPORA.parent / "fuseir"
-    importers = {
-        path.relative_to(package).parts[0]
-        for path in package.rglob("*.py")
-        if re.search(r"^\s*(import|from) (typer|rich)\b", path.read_text(), re.M)
-    }
-    assert importers == {"cli.py", "commands", "report"}

@@ -4,7 +4,7 @@ import json
 import random
 import textwrap
 
-from fuseir.analysis.validate import usable
+from fuseir.analysis.sizes import sized
 from fuseir.emit.script import emit_script
 from fuseir.ops.target import Target
 from fuseir.read import read_text
@@ -151,7 +151,7 @@ def observe(runner, api, fusions, folder, inputs=None):
     import torch
 
     target = Target(api, runner.release.date)
-    scripts = [emit_script(usable(fusion), target, inputs="empty") for fusion in fusions]
+    scripts = [emit_script(sized(fusion), target, empty=True) for fusion in fusions]
     torch.save(inputs, folder / "inputs.pt")
     module = "nvfuser_direct" if api == "direct" else "nvfuser"
     outcome = runner.run(_OBSERVER.format(module=module, scripts=scripts, folder=folder, values=bool(inputs)))

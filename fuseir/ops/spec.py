@@ -219,13 +219,7 @@ class OpSpec(NamedTuple):
     changes: Callable[[Op], Tensor | None] | None = None
     """The operand that it modifies in place, if any. Its reference does so too."""
 
-    @property
-    def pointwise(self) -> bool:
-        return Trait.POINTWISE in self.traits
 
-    @property
-    def random(self) -> bool:
-        return Trait.RANDOM in self.traits
 
 
 def call_form(*names: str, args: str, end: str = "") -> Form:

@@ -5,11 +5,11 @@ import json
 from pathlib import Path
 
 import pytest
+from rules import fix_rfactor
 from samples import CORPORA
 
 from fuseir.analysis.check.checker import check
 from fuseir.read import iter_fusions, read_text
-from fuseir.rewrite.rfactor import fix_rfactor
 
 T0, T1, T2 = "T0_g_float[iS0{i0}, iS1{4}]", "T1_l_float[iS2{i0}, iS4{6}rf]", "T2_g_float[iS5{i0}, iS6{6}]"
 PAD = f"{T1}\n   = pad( {T0}, {{0, 0, 1, 1}} )\n"

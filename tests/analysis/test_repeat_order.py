@@ -3,13 +3,12 @@
 import pytest
 import real
 import torch
-from fuseir.probe.device import Device
 from samples import one
 
 import fuseir
-from fuseir.analysis.sizes import solve
+from fuseir.probe.devices.compile_only import CompileOnly
+from fuseir.probe.devices.gpu import Gpu
 from fuseir.probe.runner import Runner
-from fuseir.probe.trial import Trial
 from fuseir.read import read_text
 
 INTERLEAVED = "o.reshape(o.broadcast_in_dim(x, [2, 3, 4], [0, 2]), [6, 4])"
@@ -64,7 +63,7 @@ def test_the_releases_that_have_it(release, said):
 
 @pytest.fixture(scope="module")
 def newest():
-    with Runner(real.release(), Device(nvrtc=False)) as runner:
+    with Runner(real.release(), CompileOnly(nvrtc=False)) as runner:
         yield runner
 
 
@@ -82,7 +81,7 @@ def test_the_newest_release_changes_just_those(newest, name):
 
 @pytest.fixture(scope="module")
 def gpu():
-    with Runner(real.gpu_release(), Device("gpu")) as runner:
+    with Runner(real.gpu_release(), Gpu()) as runner:
         yield runner
 
 
@@ -90,5 +89,5 @@ def gpu():
 @each_case
 def test_a_gpu_gets_just_those_wrong(gpu, name):
     fusion = fusion_of(name)
-    outcome = Trial(fusion, solve(fusion), None, None).run(gpu, compare=True).outcome
+    outcome = real.attempt(gpu, fusion, compare=True)
     assert outcome.kind == ("mismatch" if CASES[name][2] else "ok")

@@ -2,8 +2,7 @@ import pytest
 from samples import one
 
 from fuseir.analysis.reference.interpreter import evaluate
-from fuseir.analysis.sizes import solve
-from fuseir.analysis.validate import usable
+from fuseir.analysis.sizes import sized
 from fuseir.diagnostics import FuseirError
 
 
@@ -26,10 +25,10 @@ def fusion_of(*calls):
 )
 def test_picked_sizes_satisfy_the_fusion(call, holds):
     fusion = fusion_of(call)
-    assert holds(*(example.shape for example in solve(usable(fusion)).examples))
+    assert holds(*(example.shape for example in sized(fusion).sizes.examples))
     assert len(evaluate(fusion).outputs) == 1
 
 
 def test_sizes_that_cannot_be_satisfied_are_refused():
     with pytest.raises(FuseirError, match="found no input sizes"):
-        solve(usable(fusion_of("o.reshape(x, [6])", "o.reshape(x, [7])")))
+        sized(fusion_of("o.reshape(x, [6])", "o.reshape(x, [7])"))

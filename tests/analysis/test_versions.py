@@ -4,11 +4,12 @@ import json
 
 import pytest
 import real
-from fuseir.probe.device import Device
 from updates import HAZARDS, SAFE, fusion_of, script
 
+from fuseir.analysis.sizes import sized
 from fuseir.emit.script import emit_script
 from fuseir.ops.target import Target
+from fuseir.probe.devices.compile_only import CompileOnly
 from fuseir.probe.runner import Runner
 
 COPY, RACE = "out(y, x)", HAZARDS["race with a broadcast"][0]
@@ -57,7 +58,7 @@ def test_a_script_that_states_its_release_is_checked_against_it(fuseir):
 
 def test_only_a_script_that_needs_a_guard_has_one_and_it_reads_back(fuseir):
     assert "version()" not in fuseir("emit", stdin=script(SAFE["update"])).out
-    assert "version()" not in emit_script(fusion_of(COPY))
+    assert "version()" not in emit_script(sized(fusion_of(COPY)))
     guarded = fuseir("emit", stdin=script(COPY)).out
     again = fuseir("emit", stdin=guarded)
     assert "version()" in guarded and again.out == guarded and "warning" not in again.err
@@ -86,7 +87,9 @@ def test_emit_picks_the_spelling_of_a_release(fuseir):
 
 
 def run(runner, body):
-    return runner.run(emit_script(fusion_of(body), Target("legacy", runner.release.date), inputs="empty"), kernels=True)
+    return runner.run(
+        emit_script(sized(fusion_of(body)), Target("legacy", runner.release.date), empty=True), kernels=True
+    )
 
 
 def run_guarded(runner, fuseir, body):
@@ -95,7 +98,7 @@ def run_guarded(runner, fuseir, body):
 
 @pytest.mark.release
 def test_before_the_fixes_nvfuser_is_wrong_and_the_guard_refuses(fuseir):
-    with Runner(real.release(BEFORE), Device("compile")) as runner:
+    with Runner(real.release(BEFORE), CompileOnly()) as runner:
         copy = run(runner, COPY)
         assert (copy.kind, copy.kernels) == ("ok", ())
         returned = run(runner, RETURNED)
@@ -107,7 +110,7 @@ def test_before_the_fixes_nvfuser_is_wrong_and_the_guard_refuses(fuseir):
 
 @pytest.mark.release
 def test_a_later_build_of_the_same_version_passes_the_guard(fuseir):
-    with Runner(real.release(AFTER), Device("compile")) as runner:
+    with Runner(real.release(AFTER), CompileOnly()) as runner:
         copy = run_guarded(runner, fuseir, COPY)
         assert (copy.kind, [segment.scheduler for segment in copy.segments]) == ("ok", ["pointwise"])
         assert len(run_guarded(runner, fuseir, RETURNED).outputs) == 1
@@ -117,6 +120,6 @@ def test_a_later_build_of_the_same_version_passes_the_guard(fuseir):
 @pytest.mark.release
 @pytest.mark.parametrize("name", [real.OLD, real.NEWEST])
 def test_later_releases_pass_the_guard_and_split_the_race(fuseir, name):
-    with Runner(real.release(name), Device("compile")) as runner:
+    with Runner(real.release(name), CompileOnly()) as runner:
         outcome = run_guarded(runner, fuseir, RACE)
     assert outcome.kind == "ok" and len(outcome.segments) > 1

@@ -3,11 +3,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from fuseir.rewrite.result import Rewritten, Step
 
+from fuseir.editor import Editor
 from fuseir.ir import Const
 from fuseir.read import read_text
 from fuseir.rewrite import driver
+from fuseir.rewrite.pads import hoist_pads
+from fuseir.rewrite.rule import Candidate, Rule, Step
 
 ROOT = Path(__file__).parents[2]
 DUMPS = ROOT / "corpora/dumps/0.2.36"
@@ -80,14 +82,16 @@ def test_usage_errors(fuseir, tmp_path):
 
 
 def _refilled(value):
-    """A faulty pass: it hoists, and then gives every pad this fill."""
+    """A faulty rule: it hoists, and then gives every pad this fill."""
 
-    def run(fusion):
-        hoisted = driver.hoist_pads(fusion)
-        ops = [op.knowing(fill=Const(value, op.out.dtype)) if op.kind == "pad" else op for op in hoisted.fusion.ops]
-        return hoisted._replace(fusion=hoisted.fusion._replace(ops=tuple(ops)))
+    def candidates(fusion):
+        for hoist in (offer for offer in hoist_pads(fusion) if isinstance(offer, Candidate)):
+            editor = Editor(hoist.editor.finish())
+            for op in (op for op in editor.fusion.ops if op.kind == "pad"):
+                editor.replace(op, [op.knowing(fill=Const(value, op.out.dtype))])
+            yield hoist._replace(editor=editor)
 
-    return run
+    return Rule(candidates)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +103,7 @@ def _refilled(value):
     ],
 )
 def test_verify_finds_a_changed_value(fuseir, monkeypatch, tmp_path, case, fill, seen):
-    monkeypatch.setitem(driver.PASSES, "pad-hoist", _refilled(fill))
+    monkeypatch.setitem(driver.RULES, "pad-hoist", _refilled(fill))
     ran = fuseir("rewrite", GOLDEN / f"{case}.before.txt", "--pad-hoist", "--verify", "-o", tmp_path / "out.py")
     assert ran.code == 1
     assert seen in ran.err and "[values-changed]" in ran.err
@@ -114,9 +118,25 @@ def test_verify_is_not_fooled_by_where_an_element_lies(fuseir):
     assert ran.code == 0 and "NaN and infinities [verified]" in ran.err
 
 
-def test_the_driver_names_a_pass_that_breaks_the_ir(fuseir, monkeypatch):
-    broken = lambda fusion: Rewritten(fusion._replace(ops=fusion.ops[1:]), (Step("drop", "dropped an op"),))  # noqa: E731
-    monkeypatch.setitem(driver.PASSES, "pad-hoist", broken)
+def test_the_driver_names_a_rule_that_breaks_the_ir(fuseir, monkeypatch):
+    def broken(fusion):
+        editor = Editor(fusion)
+        editor.erase(fusion.ops[0])
+        yield Candidate(editor, [Step("drop", "dropped an op")])
+
+    monkeypatch.setitem(driver.RULES, "pad-hoist", Rule(broken))
     ran = fuseir("rewrite", ROOT / "corpora/cat_relu.py", "--pad-hoist")
     assert (ran.code, ran.out) == (2, "")
     assert "--pad-hoist made invalid IR" in ran.err
+
+
+def test_rewriting_says_when_it_stops_short_of_a_fixed_point(fuseir, monkeypatch):
+    def endless(fusion):
+        editor = Editor(fusion)
+        editor.outputs[0] = fusion.outputs[0]._replace(value=editor.add("set", x=fusion.outputs[0].value))
+        yield Candidate(editor, [Step("copy", "copied the output")])
+
+    monkeypatch.setitem(driver.RULES, "insert-sets", Rule(endless))
+    ran = fuseir("rewrite", ROOT / "corpora/cat_relu.py", "--insert-sets")
+    assert (ran.code, ran.out.count("fd.ops.set(")) == (0, driver.MOST_EDITS)
+    assert "warning: rewriting stopped after 50 edits, short of a fixed point: --insert-sets had more" in ran.err

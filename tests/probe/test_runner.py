@@ -10,11 +10,12 @@ from pathlib import Path
 
 import pytest
 import real
-from fuseir.probe.device import Device, build_device
 
 from fuseir.diagnostics import FuseirError
+from fuseir.probe.devices.compile_only import CompileOnly, build_device
+from fuseir.probe.job import Limits
 from fuseir.probe.outcome import Outcome
-from fuseir.probe.runner import Limits, Runner
+from fuseir.probe.runner import Runner
 
 pytestmark = pytest.mark.release
 
@@ -40,7 +41,7 @@ SQUARE_LINEAR = script(
 
 @pytest.fixture(scope="module")
 def runner():
-    with Runner(real.release(real.OLD), Device()) as runner:
+    with Runner(real.release(real.OLD), CompileOnly()) as runner:
         yield runner
 
 
@@ -69,12 +70,12 @@ def test_segments_shapes_and_cuda_are_reported(runner):
 
 
 def test_a_terabyte_of_input_is_not_allocated():
-    with Runner(real.release(), Device(), Limits(gigabytes=3)) as runner:
+    with Runner(real.release(), CompileOnly(), Limits(gigabytes=3)) as runner:
         assert runner.run(script(shape=(1 << 19, 1 << 19), module="nvfuser_direct")).kind == "ok"
 
 
 def test_the_model_reaches_torch():
-    with Runner(real.release(real.OLD), Device(model="A100", nvrtc=False)) as runner:
+    with Runner(real.release(real.OLD), CompileOnly(model="A100", nvrtc=False)) as runner:
         outcome = runner.run(script(after="print(torch.cuda.get_device_properties(0))"))
     assert outcome.kind == "ok" and "A100" in outcome.device
     assert "major=8" in outcome.dump and "multi_processor_count=108" in outcome.dump
@@ -127,7 +128,7 @@ def test_a_timeout_ends_the_probes_children_and_removes_its_folder(runner):
 
 
 def test_the_memory_limit_stops_a_probe():
-    with Runner(real.release(real.OLD), Device(), Limits(gigabytes=1)) as runner:
+    with Runner(real.release(real.OLD), CompileOnly(), Limits(gigabytes=1)) as runner:
         outcome = runner.run(script(before="hoard = b'x' * (1 << 30); time.sleep(60)"))
     assert (outcome.kind, outcome.signature) == ("crash", "over the memory limit")
 
@@ -137,8 +138,10 @@ def test_a_probe_ends_when_its_owner_is_killed(tmp_path):
     marker = tmp_path / "pid"
     program = f"""
 from fuseir.releases.release import installed_release
-from fuseir.probe.runner import Device, Runner
-Runner(installed_release({real.OLD!r}), Device()).run_command(["sh", "-c", 'echo $$ $TMPDIR > {marker}; sleep 600'])
+from fuseir.probe.devices.compile_only import CompileOnly
+from fuseir.probe.runner import Runner
+Runner(installed_release({real.OLD!r}), CompileOnly()).run_command(
+    ["sh", "-c", 'echo $$ $TMPDIR > {marker}; sleep 600'])
 """
     with subprocess.Popen([sys.executable, "-c", program], cwd=Path(__file__).parents[2]) as owner:
         wait_until(lambda: marker.exists() and marker.read_text())
@@ -168,7 +171,7 @@ def test_a_command_and_a_script_give_one_signature(runner):
 def test_the_users_own_nvfuser_does_not_shadow_the_release(tmp_path, monkeypatch):
     (tmp_path / "nvfuser.py").write_text("raise ImportError('the wrong one')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with Runner(real.release(real.OLD), Device(nvrtc=False)) as runner:
+    with Runner(real.release(real.OLD), CompileOnly(nvrtc=False)) as runner:
         assert runner.run(script()).kind == "ok"
 
 

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import pytest
 import torch
+from rules import hoist_pads
 
 from fuseir.analysis.check.checker import check
 from fuseir.analysis.reference.verify import verify
+from fuseir.analysis.sizes import sized
 from fuseir.emit.script import emit_script
 from fuseir.frontend import CALLS
 from fuseir.frontend.definition import Definition
 from fuseir.ir.graph import tensors
 from fuseir.read import read_text
-from fuseir.rewrite.pads import hoist_pads
 
 ROOT = Path(__file__).parents[2]
 GOLDEN = sorted((ROOT / "tests/rewrite/golden/pad-hoist").glob("*.before.txt"))
@@ -37,7 +38,7 @@ def fusion_of(*lines):
 def test_golden_pair(path):
     before = fusion_in(path)
     result = hoist_pads(before)
-    definition = emit_script(result.fusion).partition("-> None:\n")[2].partition("\n\n")[0]
+    definition = emit_script(sized(result.fusion)).partition("-> None:\n")[2].partition("\n\n")[0]
     text = "".join(f"# {step.rule}: {step.message}\n" for step in result.steps) + definition + "\n"
     expected = path.with_name(f"{case_name(path)}.after.txt")
     if os.environ.get("FUSEIR_UPDATE_GOLDEN"):

@@ -7,12 +7,13 @@ from random_fusions import random_fusion
 
 from fuseir.analysis.check.checker import check
 from fuseir.analysis.reference.verify import verify
+from fuseir.analysis.sizes import sized
 from fuseir.emit.json import emit_json
 from fuseir.emit.script import emit_script
 from fuseir.ir.graph import map_values, tensors
 from fuseir.ops.target import Target
 from fuseir.read import read_text
-from fuseir.rewrite.driver import PASSES, rewrite
+from fuseir.rewrite.driver import RULES, rewrite
 
 CASES = int(os.environ.get("FUSEIR_TEST_CASES", "80"))
 
@@ -32,7 +33,7 @@ def codes(fusion, severity):
     return {found.code for found in check(fusion) if found.severity == severity}
 
 
-@pytest.mark.parametrize("passes", [*([name] for name in PASSES), list(PASSES)], ids="+".join)
+@pytest.mark.parametrize("passes", [*([name] for name in RULES), list(RULES)], ids="+".join)
 def test_valid_same_values_and_idempotent(passes):
     changed = 0
     for seed in range(CASES):
@@ -59,5 +60,5 @@ def test_a_hoisted_fusion_survives_each_format():
         assert (after.inputs, after.layouts, after.examples) == (before.inputs, before.layouts, before.examples)
         assert list(tensors(read_text(emit_json([after]))[0])) == list(tensors(after)), seed
         for api in ("direct", "legacy"):
-            (again,) = read_text(emit_script(after, Target(api)))
+            (again,) = read_text(emit_script(sized(after), Target(api)))
             assert verify(before, again).difference is None, (seed, api)

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import pytest
 import real
-from fuseir.probe.device import Device, environment
 from random_fusions import random_fusion
 from test_pad_hoist import GOLDEN, case_name, fusion_in, fusion_of
 
-from fuseir.analysis.reference.compare import tolerance_for
+from fuseir.analysis.reference.compare import first_difference, tolerance_for
 from fuseir.analysis.reference.inputs import make_inputs
 from fuseir.analysis.reference.interpreter import evaluate
-from fuseir.analysis.reference.verify import first_change, input_sets
-from fuseir.analysis.sizes import solve
-from fuseir.analysis.validate import usable
+from fuseir.analysis.reference.verify import input_sets, signed_outputs
+from fuseir.analysis.sizes import sized
+from fuseir.probe.devices.compile_only import CompileOnly
+from fuseir.probe.devices.device import environment
+from fuseir.probe.devices.gpu import Gpu
 from fuseir.probe.runner import Runner
-from fuseir.probe.trial import Trial
 from fuseir.rewrite.driver import rewrite
 from fuseir.workflows.select.facts import with_shapes
 
@@ -36,14 +36,9 @@ def hoisted(fusion):
     return rewrite(fusion, ["pad-hoist"]).fusion
 
 
-def trial(fusion, api=None, tensors=None):
-    fusion = usable(fusion)
-    return Trial(fusion, solve(fusion), api, tensors)
-
-
 @pytest.fixture(scope="module")
 def compiler():
-    with Runner(real.release(), Device()) as runner:
+    with Runner(real.release(), CompileOnly()) as runner:
         yield runner
 
 
@@ -53,7 +48,7 @@ def test_three_segments_become_one(compiler, case):
     inputs = [f"{x} = fd.ops.cast(fd.define_tensor([-1, -1], True, DataType.BFloat16), DataType.Float)" for x in "ab"]
     before = fusion_of(*inputs, *SEGMENTED[case])
     before = with_shapes(before, [f"{value.name}=32768,2048" for value in before.inputs])
-    outcomes = [trial(fusion).run(compiler).outcome for fusion in (before, hoisted(before))]
+    outcomes = [real.attempt(compiler, fusion) for fusion in (before, hoisted(before))]
     assert [(outcome.kind, len(outcome.segments)) for outcome in outcomes] == [("ok", 3), ("ok", 1)]
 
 
@@ -70,10 +65,10 @@ def test_hoisted_scripts_compile(release, api):
         "broadcast_on_other_axis",
         "negative_widths",
     )
-    with Runner(real.release(release), Device()) as runner:
+    with Runner(real.release(release), CompileOnly()) as runner:
         for path in (path for path in HOISTING if case_name(path) in cases):
-            tried = trial(hoisted(fusion_in(path)), api).run(runner)
-            assert (tried.outcome.kind, tried.api) == ("ok", api), (path.name, tried.outcome.message)
+            tried = real.attempt(runner, hoisted(fusion_in(path)), api)
+            assert (tried.kind, tried.api) == ("ok", api), (path.name, tried.message)
 
 
 @pytest.mark.release
@@ -104,7 +99,7 @@ def test_the_main_job(tmp_path, model, api):
     release = next((one for one in real.gpu_releases()[::-1] if one.api("legacy") == api), None)
     if release is None:
         pytest.skip(f"needs a Python whose nvFuser uses the {api} API by default")
-    variables = {**environment(release, Device("gpu")), "TMPDIR": str(tmp_path)}
+    variables = {**environment(release, Gpu()), "TMPDIR": str(tmp_path)}
     source = (ROOT / f"corpora/{model}.py").read_text()
     (tmp_path / "model.py").write_text(source)
     dumping = {**variables, "NVFUSER_DUMP": "segmented_fusion"}
@@ -125,22 +120,23 @@ def gpu_change(runner, before, tolerance):
 
     nvFuser's own cat of floats loses the sign of a zero, so the hoisted fusion may side with torch against it.
     """
-    inputs = dict(input_sets(make_inputs(solve(usable(before)).examples), ""))["NaN and infinities"]
+    inputs = dict(input_sets(make_inputs(sized(before).sizes.examples), ""))["NaN and infinities"]
     after = hoisted(before)
-    want, got = (trial(fusion, tensors=inputs).run(runner, keep_results=True) for fusion in (before, after))
-    if want.outcome.kind != "ok":
+    want, got = (real.attempt(runner, fusion, tensors=inputs, keep=("results",)) for fusion in (before, after))
+    if want.kind != "ok":
         return "not comparable"
-    if got.outcome.kind != "ok":
-        return got.outcome.message or got.outcome.kind
-    return first_change(before, after, got.results, want.results, tolerance) and first_change(
-        before, after, got.results, evaluate(before, inputs), tolerance_for(before)
+    if got.kind != "ok":
+        return got.message or got.kind
+    results, signed = real.results_of(got), signed_outputs(before, after)
+    return first_difference(before, results, real.results_of(want), tolerance, signed) and first_difference(
+        before, results, evaluate(before, inputs), tolerance_for(before), signed
     )
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("part", range(4))
 def test_each_rule_keeps_a_gpus_results(part):
-    with Runner(real.gpu_release(), Device("gpu")) as runner:
+    with Runner(real.gpu_release(), Gpu()) as runner:
         changes = {
             case_name(path): gpu_change(runner, fusion_in(path), 1e-6 * ("fd.ops.sum(" in path.read_text()))
             for path in HOISTING[part::4]
@@ -152,7 +148,7 @@ def test_each_rule_keeps_a_gpus_results(part):
 @pytest.mark.parametrize("part", range(8))
 def test_random_fusions_keep_a_gpus_results(part):
     fusions = {seed: random_fusion(seed) for seed in range(part, int(os.environ.get("FUSEIR_TEST_CASES", "80")), 8)}
-    with Runner(real.gpu_release(), Device("gpu")) as runner:
+    with Runner(real.gpu_release(), Gpu()) as runner:
         changes = {
             seed: gpu_change(runner, fusion, tolerance_for(fusion))
             for seed, fusion in fusions.items()

@@ -4,18 +4,16 @@ import os
 
 import pytest
 import torch
-from fuseir.rewrite.sets import insert_sets, remove_sets
 from random_fusions import random_fusion
+from rules import fix_rfactor, insert_sets, remove_sets
 from updates import HAZARDS, SAFE, fusion_of, random_update, script
 
 from fuseir.analysis.check.checker import check
 from fuseir.analysis.reference.inputs import make_inputs
 from fuseir.analysis.reference.interpreter import evaluate
-from fuseir.analysis.sizes import solve
-from fuseir.analysis.validate import usable
+from fuseir.analysis.sizes import sized
 from fuseir.ir import Tensor
 from fuseir.ir.graph import live_ops, map_values
-from fuseir.rewrite.rfactor import fix_rfactor
 
 CASES = int(os.environ.get("FUSEIR_TEST_CASES", "150"))
 
@@ -43,7 +41,7 @@ def test_a_hazard_is_found_and_gets_only_the_ops_that_it_needs(name):
 def test_a_safe_fusion_is_left_alone(name):
     fusion = fusion_of(SAFE[name])
     assert findings(fusion) == []
-    assert insert_sets(fusion) == (fusion, ())
+    assert insert_sets(fusion) == (fusion, (), ())
 
 
 def test_a_scan_is_written_by_a_kernel_of_its_own():
@@ -100,7 +98,7 @@ def assert_laws(fusion, rewrite):
     again = rewrite(after)
     assert not again.changed and again.fusion == after
     if result.changed:
-        inputs = make_inputs(solve(usable(fusion)).examples)
+        inputs = make_inputs(sized(fusion).sizes.examples)
         old, new = evaluate(fusion, inputs), evaluate(after, inputs)
         pairs = zip([*old.outputs, *old.inputs_after], [*new.outputs, *new.inputs_after], strict=True)
         assert all(same_bits(a, b) for a, b in pairs)

@@ -3,11 +3,12 @@
 import pytest
 import real
 import torch
-from fuseir.probe.device import Device
-from fuseir.rewrite.sets import insert_sets
+from rules import insert_sets
 from updates import HAZARDS, SAFE, fusion_of, observe
 
 from fuseir.analysis.reference.interpreter import evaluate
+from fuseir.probe.devices.compile_only import CompileOnly
+from fuseir.probe.devices.gpu import Gpu
 from fuseir.probe.runner import Runner
 
 SIZE = 2048
@@ -58,14 +59,14 @@ def gpu_runner(api):
     releases = [release for release in real.gpu_releases() if api in release.apis]
     if not releases:
         pytest.skip(f"needs a release with the {api} API in FUSEIR_TEST_PYTHONS")
-    return Runner(releases[-1], Device("gpu"))
+    return Runner(releases[-1], Gpu())
 
 
 @pytest.mark.release
 def test_outputs_share_storage_before_the_repair_and_not_after(tmp_path):
     names = ["t into x and returned", "t returned through two sets", "y returned through casts"]
     before = [fusion_of(HAZARDS[name][0]) for name in names]
-    with Runner(real.release(), Device("compile")) as runner:
+    with Runner(real.release(), CompileOnly()) as runner:
         seen = observe(runner, "direct", before + [insert_sets(fusion).fusion for fusion in before], tmp_path)
     assert [is_separate(storages) for storages, _ in seen] == [False] * 3 + [True] * 3
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 import real
-from fuseir.probe.device import Device
 
+from fuseir import read
 from fuseir.analysis.reference.interpreter import evaluate
-from fuseir.commands import loading, options, running
+from fuseir.probe.devices.compile_only import CompileOnly
 from fuseir.probe.runner import Runner
 
 ROOT = Path(__file__).parents[2]
@@ -41,7 +41,7 @@ fd.execute([torch.randn(4, device="cuda"), torch.randn(4, device="cuda")])
 
 @pytest.fixture(scope="module", params=[real.OLD, real.NEWEST])
 def runner(request):
-    with Runner(real.release(request.param), Device()) as runner:
+    with Runner(real.release(request.param), CompileOnly()) as runner:
         yield runner
 
 
@@ -58,10 +58,9 @@ def journals(tmp_path, monkeypatch):
 @pytest.mark.release
 @pytest.mark.parametrize("path", FUSIONS, ids=lambda path: path.stem)
 def test_the_corpus_compiles_to_the_shapes_that_torch_gives(runner, path):
-    trial = running.trial(loading.load(options.Selection(str(path))), options.ApiChoice.auto)
-    outcome = trial.run(runner).outcome
+    outcome = real.attempt(runner, read(path))
     assert outcome.kind == "ok", outcome.message
-    expected = evaluate(trial.fusion).outputs
+    expected = evaluate(read(path)).outputs
     assert list(outcome.outputs) == [(tuple(x.shape), str(x.dtype).removeprefix("torch.")) for x in expected]
     assert outcome.segments
 
@@ -93,7 +92,7 @@ def test_bisect_finds_a_fix_and_its_guard_works_in_the_real_releases(fuseir, ver
     again = json.loads(fuseir(*shlex.split(report["command"])[1:], "--json").out)
     assert again["changes"] == report["changes"] and all(probe["resumed"] for probe in again["probes"])
     for name, kind in ((real.OLD, "error"), (FIXED, "ok")):
-        with Runner(real.release(name), Device()) as runner:
+        with Runner(real.release(name), CompileOnly()) as runner:
             outcome = runner.run_command(["python", "-c", report["guard"]])
         assert outcome.kind == kind and ("known regression" in outcome.message) == (kind == "error")
 

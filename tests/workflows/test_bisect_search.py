@@ -9,15 +9,15 @@ from datetime import date, timedelta
 from itertools import pairwise
 
 import pytest
-from fuseir.workflows.bisect.verdicts import Question
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from fuseir.diagnostics import FuseirError
 from fuseir.probe.journal import Journal
 from fuseir.probe.outcome import Outcome, Segment
-from fuseir.report.bisect import Context, bisection_json, bisection_markdown, version_guard
-from fuseir.workflows.bisect.history import Candidate, Probe, bisect
+from fuseir.report.bisect import bisection_json, bisection_markdown
+from fuseir.workflows.bisect.behaviour import Question
+from fuseir.workflows.bisect.history import Candidate, Probe, search_history
 
 seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 
@@ -48,7 +48,7 @@ def search(history, question=None, jobs=1, everything=False):
         return Probe(outcomes[index])
 
     with ThreadPoolExecutor(jobs) as executor:
-        found = bisect(candidates, probe, question or Question(), executor, jobs, everything)
+        found = search_history(candidates, probe, question or Question(), executor, jobs, everything)
     assert len(asked) == len(set(asked))
     return found
 
@@ -88,7 +88,7 @@ def test_between_a_good_and_a_bad_end_probes_are_logarithmic(history):
 def test_in_any_history_each_change_is_real_and_all_finds_every_one(history, jobs):
     found, truth = search(history, jobs=jobs), linear_scan(history)
     assert set(found.changes) <= set(truth)
-    assert found.changes or not truth or found.untried
+    assert found.changes or not truth or found.record().untried
     assert search(history, jobs=jobs, everything=True).changes == truth
 
 
@@ -106,8 +106,8 @@ def test_a_bug_between_passing_ends_is_found(start):
 
 def test_no_change_says_what_was_not_tried():
     found = search("." * 40)
-    assert len(found.probes) + len(found.untried) == 40 and found.untried
-    assert re.search(r"No change found.*Not tried: r\d", bisection_markdown(found, Context("c")), re.DOTALL)
+    assert len(found.probes) + len(found.record().untried) == 40 and found.record().untried
+    assert re.search(r"No change found.*Not tried: r\d", bisection_markdown(found.record(), "c"), re.DOTALL)
 
 
 def test_an_old_frontend_that_refuses_is_skipped_and_a_new_one_is_the_bug():
@@ -120,7 +120,7 @@ def test_an_old_frontend_that_refuses_is_skipped_and_a_new_one_is_the_bug():
 def test_a_pattern_skips_other_failures():
     found = search("..bbaa", Question(pattern=re.compile("bug a")))
     assert (found.changes, found.skipped) == ([(1, 4)], [2, 3])
-    assert bisection_json(found, Context("c"))["changes"][0]["skipped_between"] == ["r2", "r3"]
+    assert bisection_json(found.record(), "c")["changes"][0]["skipped_between"] == ["r2", "r3"]
 
 
 def test_the_order_in_which_segments_fail_is_no_change():
@@ -135,7 +135,7 @@ def test_one_obstacle_at_both_ends_stops_the_search():
 
 def test_segments():
     history = [Outcome("ok", segments=(Segment("pointwise"),) * n) if n else "a" for n in (3, 3, 4, 4, 0, 2, 2)]
-    changes = bisection_json(search(history, Question("segments")), Context("c"))["changes"]
+    changes = bisection_json(search(history, Question("segments")).record(), "c")["changes"]
     assert [(c["before"], c["after"], c["from"], c["to"]) for c in changes] == [
         ("r1", "r2", 3, 4),
         ("r3", "r5", 4, 2),
@@ -155,14 +155,14 @@ def test_the_guard_raises_in_affected_releases_only(history, monkeypatch):
         module = types.SimpleNamespace(__version__=f"{candidate.version}+git{candidate.commit}")
         monkeypatch.setitem(sys.modules, "nvfuser", module)
         if letter == ".":
-            exec(version_guard(found), {})
+            exec(found.record().guard, {})
         else:
             with pytest.raises(RuntimeError, match=re.escape(module.__version__)):
-                exec(version_guard(found), {})
+                exec(found.record().guard, {})
 
 
 def test_the_report_links_commits_and_keeps_error_text_as_text():
-    report = bisection_markdown(search([".", failure("a | `b` <img>\x1b[31m")]), Context("fuseir bisect x"))
+    report = bisection_markdown(search([".", failure("a | `b` <img>\x1b[31m")]).record(), "fuseir bisect x")
     assert "/compare/0000000...0000001" in report and "fuseir bisect x" in report
     assert "| `` a \\| `b` <img> [31m `` |" in report
 
@@ -178,4 +178,4 @@ def test_the_journal_survives_a_torn_write_and_refuses_a_newer_format(tmp_path):
     path.write_text('{"format": 2}\n')
     with pytest.raises(FuseirError, match="newer fuseir"):
         Journal(path)
-    assert len(Journal(path, fresh=True)) == 0
+    assert Journal(path, fresh=True).get("a") is None and not path.exists()

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 import real
-from fuseir.probe.device import Device
 from random_fusions import random_fusion
 
 from benchmarks.reducers import SQUARE_LINEAR, buried
 from fuseir.ops.target import Target
+from fuseir.probe.devices.compile_only import CompileOnly
 from fuseir.probe.outcome import Outcome
 from fuseir.probe.runner import Runner
 from fuseir.read import read_text
@@ -133,7 +133,7 @@ def test_a_dump_with_segments_reduces_and_offers_the_segment_that_failed(fuseir,
     )
     assert calls(fuseir("reduce", path, "--command", "grep -q ops.sum").out) == ["sum"]
     outcome = Outcome("error", message=f"Error from segmentation group {whole.segments[1].id}: it broke")
-    found = Confirmed(Case(whole, Target()), Prober(None, None), Failure("it broke"), outcome, 0)
+    found = Confirmed(Case(whole, Target()), Prober(None, None, None), Failure("it broke"), outcome, 0)
     (part,) = suspect_segments(found)
     assert {op.out.name for op in part.ops} == set(whole.segments[1].ops)
 
@@ -173,7 +173,7 @@ def test_a_real_crash(fuseir):
     found = json.loads(ran.out)
     assert found["outcome"] == "crash"
     assert found["ops"] < found["ops_before"]
-    with Runner(release, Device()) as runner:
+    with Runner(release, CompileOnly()) as runner:
         assert runner.run(found["script"]).fails_like(found["signature"])
 
 
@@ -197,7 +197,7 @@ def test_real_nvfuser_accepts_the_definition_of_every_candidate():
     with ThreadPoolExecutor(1) as executor:
         for seed in range(10):
             minimise(Search(Case(random_fusion(seed), Target(release.api(), release.date)), oracle, executor))
-    with Runner(release, Device(nvrtc=False)) as runner:
+    with Runner(release, CompileOnly(nvrtc=False)) as runner:
         outcome = runner.run("\n".join(definitions))
     assert len(definitions) > 100
     assert outcome.message == "the script never executes a fusion"

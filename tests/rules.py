@@ -1,0 +1,10 @@
+"""Each rewrite rule by itself, run to its fixed point by the driver."""
+
+from functools import partial
+
+from fuseir.rewrite.driver import rewrite
+
+fix_rfactor = partial(rewrite, names=["fix-rfactor"])
+hoist_pads = partial(rewrite, names=["pad-hoist"])
+insert_sets = partial(rewrite, names=["insert-sets"])
+remove_sets = partial(rewrite, names=["remove-sets"])
