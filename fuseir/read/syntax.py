@@ -38,7 +38,7 @@ class _Flatten(Transformer[Token, Any]):
             return count, right
         return count, Call("{}" if right[-1][0] == "list" else "", ((None, right),))
 
-    def outputs(self, atoms: list[Token]) -> int:
+    def results(self, atoms: list[Token]) -> int:
         return len(atoms)
 
     def prefix(self, parts: list[Any]) -> Call:
@@ -57,9 +57,9 @@ class _Flatten(Transformer[Token, Any]):
         return Call("[]", ((None, parts[0]), (None, parts[1])))
 
     def argument(self, parts: list[Any]) -> tuple[str | None, Program]:
-        return parts[0].rstrip(" =") if len(parts) == 2 else None, parts[-1]
+        return parts[0] and parts[0].rstrip(" ="), parts[1]
 
-    def atom(self, parts: list[Any]) -> Program:
+    def value(self, parts: list[Any]) -> Program:
         return ATOM_ONLY
 
     def word(self, parts: list[Any]) -> Program:
@@ -75,8 +75,10 @@ class _Flatten(Transformer[Token, Any]):
 
 @cache
 def _parser() -> Lark:
+    """The grammar's statement rules, with `@` for a value. Loading the other rules would slow every start."""
     grammar = (Path(__file__).parents[1] / "grammar.lark").read_text()
-    return Lark(grammar, parser="lalr", lexer="basic", start="statement", transformer=_Flatten())
+    rules = grammar[grammar.index("\nstatement:") :] + 'value: "@"\n'
+    return Lark(rules, parser="lalr", lexer="basic", start="statement", transformer=_Flatten())
 
 
 @lru_cache(maxsize=4096)

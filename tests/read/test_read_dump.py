@@ -5,6 +5,7 @@ import threading
 
 import pytest
 import torch
+from printed import RARE_STATEMENTS, body, body_with
 from samples import CORPORA, DUMPS, one
 
 from fuseir.analysis.reference.compare import first_difference
@@ -21,10 +22,6 @@ from fuseir.workflows.select.segment import segment_of
 
 each_dump = pytest.mark.parametrize("path", DUMPS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 NEW = CORPORA / "dumps" / "0.2.36"
-
-
-def body(inputs, outputs, *statements):
-    return "\n".join(["Inputs:", *inputs, "Outputs:", *outputs, "", "%kernel_math {", *statements, "}", ""])
 
 
 def tokens(text):
@@ -139,25 +136,9 @@ def test_scheduled_ir_is_shown_but_not_run(fuseir, tensor, why):
         evaluate(one(text))
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "T2_l[ rS2{i0} ](Avg), T3_l[ rS3{i0} ](Var), T4_l[ rS4{i0} ](Count) = Welford ( T0_g[ iS0{i0} "
-        "](Avg), allreduce = false )",
-        "T2_l[ iS2{i0} ] =scatter(self = T0_g[ iS0{i0} ], dim = 0, src = T0_g[ iS0{i0} ], idx = T1_g[ iS1{i1} ] )",
-        "T2_l[ iS2{1 : i0} ] = shift( T0_g[ iS0{i0} ], {1}, {1} )",
-        "T2_l[ iS2{( (( (( getMetaData(T0) )).logical_size ))[0] )} ] = (double)std::real(T0_g[ iS0{i0} ]);",
-        "T2_l[ ] = full({}float(-inf));",
-        "T2_l[ iS2{i0} ] = T0_g[ iS0{i0} ] * std::complex<double>((1.5,-2));",
-        "T2_l[ iS2{i0} ] = SegmenterSet( T0_g[ iS0{i0} ] )",
-        "GroupedReductionOp(\nT2_l[ rS2{i0} ] = reduction( T0_g[ iS0{i0} ], op = add, initial value = "
-        "float(0) )\nallreduce = false )",
-        "s4 = getMetaData(T0_g[ iS0{i0} ])\na5 = s4.logical_size\ni6 = a5[1]\na7 = {i0, i6}\nb8 = blockIdx.x >= 0;",
-    ],
-)
+@pytest.mark.parametrize("statement", RARE_STATEMENTS)
 def test_rare_statements_print_as_they_were_read(statement):
-    x = "T0_g[ iS0{i0} ], float"
-    text = body([x, "T1_g[ iS1{i1} ], int64_t"], [x], statement)
+    text = body_with(statement)
     assert tokens(emit_text(one(emit_json([one(text)])))) == tokens(text)
 
 
