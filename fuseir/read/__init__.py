@@ -1,4 +1,4 @@
-"""Text in, fusions out: from a dump, a log, a repro script or fuseir's JSON, told apart by content."""
+"""Reads fusions from a dump, a log, a repro script or fuseir's JSON, and tells these apart by their content."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from itertools import chain
 from typing import IO
 
@@ -23,7 +24,7 @@ Source = str | os.PathLike[str] | IO[bytes]
 
 _KEPT_BYTES = 32 << 20
 """How much of a log is kept, to look for scripts and bare statements in at its end."""
-_PARSED_BYTES = 8 << 20
+_CACHED_BYTES = 8 << 20
 _SCRIPT_MARKS = ("FusionDefinition", ".define_tensor(", ".ops.", ".from_pytorch(")
 _JSON = re.compile(r'\s*(?:```\w*\s*)?\{\s*"(?:version|fusions|diagnostics|format)"')
 _HOW_TO_DUMP = (
@@ -33,49 +34,48 @@ _HOW_TO_DUMP = (
 
 
 class _Assembler:
-    """Makes fusions of blocks. A block that was seen before is not parsed again."""
+    """Makes fusions of the scanner's blocks, and joins each list of segments to the body printed before it."""
 
     def __init__(self) -> None:
         self._parsed: OrderedDict[tuple[object, ...], Fusion] = OrderedDict()
         self._size = 0
         self._earlier: dict[str | None, tuple[Block, Fusion]] = {}
-        self._waiting: dict[str | None, Fusion] = {}
+        self.waiting: dict[str | None, Fusion] = {}
+        """For each rank, a fusion whose segments have yet to come."""
 
-    def _once(self, block: Block, context: str, parse: Callable[[], Fusion]) -> Fusion:
+    def _cached(self, block: Block, context: str, parse: Callable[[], Fusion]) -> Fusion:
+        """Parse a block, unless it was parsed lately after the same `context`."""
         key = (block.text, block.closed, block.stage, context)
         if key not in self._parsed:
             self._parsed[key] = parse()
             self._size += len(block.text)
-            while self._size > _PARSED_BYTES and len(self._parsed) > 16:
+            while self._size > _CACHED_BYTES and len(self._parsed) > 16:
                 self._size -= len(str(self._parsed.popitem(last=False)[0][0]))
         self._parsed.move_to_end(key)
         return self._parsed[key]
 
     def add(self, block: Block) -> Iterator[Fusion]:
-        waiting = self._waiting.pop(block.rank, None)
-        if waiting is None and block.has_segments and block.rank not in self._earlier and self._waiting:
-            _, waiting = self._waiting.popitem()
+        waiting = self.waiting.pop(block.rank, None)
+        if waiting is None and block.has_segments and block.rank not in self._earlier and self.waiting:
+            _, waiting = self.waiting.popitem()
         before, earlier = self._earlier.get(block.rank, (None, None))
         if block.has_segments:
             context = before.text if waiting and before else ""
-            fusion = self._once(block._replace(stage=""), context, lambda: read_segments(block, waiting))
+            fusion = self._cached(block._replace(stage=""), context, lambda: read_segments(block, waiting))
             yield fusion._replace(line=waiting.line if waiting else block.line)
             return
         if waiting is not None:
             yield waiting
         context = before.text if before and block.text[0] == "%" else ""
-        fusion = self._once(block, context, lambda: read_body(block, earlier))._replace(line=block.line)
+        fusion = self._cached(block, context, lambda: read_body(block, earlier))._replace(line=block.line)
         self._earlier[block.rank] = block, fusion
         if block.stage == "segmented":
-            self._waiting[block.rank] = fusion
+            self.waiting[block.rank] = fusion
         else:
             yield fusion
 
-    def finish(self) -> Iterator[Fusion]:
-        return iter(self._waiting.values())
 
-
-def _whole(chunks: Iterator[str]) -> str:
+def _json_text(chunks: Iterator[str]) -> str:
     parts, size = [], 0
     for chunk in chunks:
         parts.append(chunk)
@@ -92,7 +92,7 @@ def _fusions(chunks: Iterator[str], diagnostics: list[Diagnostic]) -> Iterator[F
     if _JSON.match(head):
         from fuseir.read.json import read_json
 
-        yield from read_json(_whole(chain((head,), chunks)))
+        yield from read_json(_json_text(chain((head,), chunks)))
         return
     scanner, assembler = Scanner(), _Assembler()
     kept: list[str] = []
@@ -110,35 +110,32 @@ def _fusions(chunks: Iterator[str], diagnostics: list[Diagnostic]) -> Iterator[F
     for block in scanner.finish():
         found = True
         yield from assembler.add(block)
-    yield from assembler.finish()
+    yield from assembler.waiting.values()
 
     # Scripts come after the printed bodies, so that those keep their numbers.
     marked = any(mark in chunk for chunk in kept for mark in _SCRIPT_MARKS)
     text = "".join(kept) if marked or not found else ""
-    for line, part in [(1, text)] * marked + late_scripts:
+    for line, part in [(1, text), *late_scripts] if marked else late_scripts:
         from fuseir.read.script import read_scripts
 
         for fusion in read_scripts(part, line, diagnostics if found else None):
             found = True
             yield fusion
     if not found:
-        yield _last_resort(text)
+        yield _without_header(text)
 
 
-def _last_resort(text: str) -> Fusion:
+def _without_header(text: str) -> Fusion:
+    """Read statements that have no header, or else say why the text holds no fusion."""
     if not text.strip():
         raise FuseirError("empty-input", f"the input is empty, so it holds no dump. {_HOW_TO_DUMP}", 1)
-    if block := bare_statements(text):
-        fusion = read_body(block, None)
-        if fusion.ops:
-            return fusion
+    if (block := bare_statements(text)) and (fusion := read_body(block, None)).ops:
+        return fusion
     if binary := re.search(r"[\x00-\x06\x0e-\x19]|\ufffd{3}", text[:8192]):
         line = text.count("\n", 0, binary.start()) + 1
         raise FuseirError("binary-input", "this is binary data, not the text of a dump or a script", line)
-    lines = text.count("\n")
-    raise FuseirError(
-        "no-dump", f"found no nvFuser dump or script in {count(lines, 'line')} of text. {_HOW_TO_DUMP}", 1
-    )
+    lines = count(text.count("\n"), "line")
+    raise FuseirError("no-dump", f"found no nvFuser dump or script in {lines} of text. {_HOW_TO_DUMP}", 1)
 
 
 def iter_fusions(
@@ -148,13 +145,9 @@ def iter_fusions(
 
     What belongs to no one fusion goes to `diagnostics`. Repeats of a fusion share their `ops`.
     """
-    said = [] if diagnostics is None else diagnostics
     try:
-        if isinstance(source, str | os.PathLike):
-            with open(source, "rb") as stream:
-                yield from _fusions(text_chunks(stream, progress), said)
-        else:
-            yield from _fusions(text_chunks(source, progress), said)
+        with open(source, "rb") if isinstance(source, str | os.PathLike) else nullcontext(source) as stream:
+            yield from _fusions(text_chunks(stream, progress), [] if diagnostics is None else diagnostics)
     except OSError as failure:
         raise FuseirError("cannot-read", f"cannot read it: {failure.strerror or failure}") from None
 

@@ -3,173 +3,107 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 
 from fuseir.diagnostics import Diagnostic, error, note, warning
-from fuseir.ir import Fusion, Output, Scalar, Style, Tensor
-from fuseir.ir.dtypes import UNKNOWN
-from fuseir.read import recovery
+from fuseir.ir import Fusion, Output, Style, Tensor
+from fuseir.ir.graph import defined
+from fuseir.read.recovery import with_hidden_operands, with_inputs_and_outputs
 from fuseir.read.scan import Block
-from fuseir.read.statements import StatementReader
-from fuseir.read.tokens import Unreadable
+from fuseir.read.statements import Lines, StatementReader
 from fuseir.read.transforms import layout_from, read_domains
 
 _FIRST_TENSOR = re.compile(r"T\d+_[a-z]+(_?)[\w:<>*]*\[( ?)")
 _SCHEDULING_MARKS = (" ca_pos(", "iblockIdx.", "ithreadIdx.", "rthreadIdx.")
 _HEADER = re.compile(r"^(Inputs:|Outputs:|%kernel(?:_math)? ?\{?|TransformPrinter ?:)$", re.M)
+_SECTIONS = {"I": "inputs", "O": "outputs", "%": "statements", "T": "transforms"}
+_NOT_DEFINED = "it is not an input and no statement defines it"
 
 
-def _sections(block: Block) -> dict[str, list[tuple[int, str]]]:
-    """The lines under each header, by the header's first letter. Statements are under `%`."""
+def _sections(block: Block) -> dict[str, Lines]:
+    """Split a block at its headers. Lines before the first header are statements."""
     lines = list(zip(block.numbers, block.text.split("\n"), strict=True))
-    sections: dict[str, list[tuple[int, str]]] = {}
-    key, start, row, offset = "%", 0, 0, 0
+    sections: dict[str, Lines] = {}
+    key, start, row, offset = "statements", 0, 0, 0
     for header in _HEADER.finditer(block.text):
         row += block.text.count("\n", offset, header.start())
         offset = header.start()
         if row > start or key in sections:
             sections.setdefault(key, []).extend(lines[start:row])
-        key, start = header[1][0], row + 1
+        key, start = _SECTIONS[header[1][0]], row + 1
         sections.setdefault(key, [])
     sections.setdefault(key, []).extend(lines[start:])
     return sections
 
 
 def style_of(text: str) -> Style:
+    """How the text spells tensors, judged by its first."""
     found = _FIRST_TENSOR.search(text)
     return Style(bool(found[1]), bool(found[2])) if found else Style()
 
 
-def _listed(reader: StatementReader, lines: Sequence[tuple[int, str]]) -> list[tuple[int, Tensor | Scalar]]:
-    values = []
-    for number, line in lines:
-        try:
-            if line and (value := reader.listed(line)) is not None:
-                values.append((number, value))
-        except Unreadable as why:
-            reader.diagnostics.append(error("unread-statement", f"cannot read an input or output: {why}", number))
-    return values
-
-
 def read_body(block: Block, earlier: Fusion | None) -> Fusion:
-    """`earlier` is the fusion before it in the log, which may list what an old full dump does not."""
+    """Make a fusion of a block. `earlier` is the one before it in the log, which may list what this one does not."""
     sections = _sections(block)
     diagnostics = list(block.diagnostics)
-    domains = read_domains(sections["T"], diagnostics) if "T" in sections else {}
+    domains = read_domains(sections.get("transforms", []), diagnostics)
     reader = StatementReader(domains)
-    inputs = tuple(value for _, value in _listed(reader, sections.get("I", ())))
-    outputs = _listed(reader, sections.get("O", ()))
-    reader.read(sections.get("%", ()))
-    fusion = Fusion(
-        inputs,
-        tuple(Output(value) for _, value in outputs),
-        tuple(reader.ops),
-        block.stage,
-        block.numbers[0],
-        domains=domains,
-        style=style_of(block.text),
-    )
+    inputs = tuple(value for _, value in reader.read_list(sections.get("inputs", []), reader.diagnostics))
+    listed = reader.read_list(sections.get("outputs", []), reader.diagnostics)
+    reader.read(sections.get("statements", []))
     diagnostics += reader.diagnostics
-    if "I" not in sections or "O" not in sections:
-        fusion = with_boundary(fusion, "I" in sections, "O" in sections, earlier, diagnostics)
-    missing = undefined(fusion, reader, {value.name: number for number, value in outputs})
-    if not block.closed and "T" not in sections:
-        diagnostics = _unclosed(block, sections, reader, missing) + diagnostics
+    is_scheduled = block.stage == "math" and any(mark in block.text for mark in _SCHEDULING_MARKS)
+    stage, style = "scheduled" if is_scheduled else block.stage, style_of(block.text)
+    outputs = tuple(Output(value) for _, value in listed)
+    fusion = Fusion(inputs, outputs, tuple(reader.ops), stage, block.numbers[0], domains=domains, style=style)
+    if unlisted := {"inputs", "outputs"} - sections.keys():
+        fusion = with_inputs_and_outputs(fusion, unlisted, earlier, diagnostics)
+    missing = undefined_values(fusion, reader, {value.name: number for number, value in listed})
+    if not block.closed and "transforms" not in sections:
+        diagnostics.insert(0, _unclosed(block, sections, reader, missing))
         missing = [] if diagnostics[0].severity == "error" else missing
-    if block.stage == "math" and any(mark in block.text for mark in _SCHEDULING_MARKS):
-        fusion = fusion._replace(stage="scheduled")
-    return finished(fusion, diagnostics + missing)
+    return completed(fusion, diagnostics + missing)
 
 
 def _unclosed(
-    block: Block, sections: dict[str, list[tuple[int, str]]], reader: StatementReader, missing: list[Diagnostic]
-) -> list[Diagnostic]:
+    block: Block, sections: dict[str, Lines], reader: StatementReader, missing: list[Diagnostic]
+) -> Diagnostic:
+    """Judge a body that has no closing brace: is it cut off, or whole all the same?"""
     end = block.numbers[-1]
-    lost = [found for found in missing if found.code == "undefined-output"]
-    last_unread = (
-        any(
-            found.code == "unread-statement" and (found.line or 0) > (reader.ops[-1].line or 0)
-            for found in reader.diagnostics
-        )
-        if reader.ops
-        else bool(reader.last)
-    )
-    if "%" not in sections or lost or last_unread or (reader.last and not reader.last.endswith((";", ")"))):
-        why = (
-            f"before the output {lost[0].values[0]} is defined"
-            if lost and "%" in sections
-            else "before its statements are complete"
-        )
+    lost = [found.values[0] for found in missing if found.code == "undefined-output"]
+    unread = [found.line or 0 for found in reader.diagnostics if found.code == "unread-statement"]
+    ends_unread = max(unread, default=0) > (reader.ops[-1].line or 0) if reader.ops else bool(reader.last)
+    if "statements" not in sections or lost or ends_unread or (reader.last and not reader.last.endswith((";", ")"))):
+        why = f"the output {lost[0]} is defined" if lost and "statements" in sections else "its statements are complete"
         if block.interrupted:
             why += ", and another begins. If threads printed at once, set NVFUSER_DISABLE=parallel_compile"
-        return [error("cut-off", f"the dump that starts on line {block.numbers[0]} is cut off: it ends {why}", end)]
-    if "O" in sections:
-        return [note("unclosed", "the closing brace is missing, but every output is defined", end)]
-    return [warning("unclosed", "nothing marks the end of these statements, so some may be missing", end)]
+        message = f"the dump that starts on line {block.numbers[0]} is cut off: it ends before {why}"
+        return error("cut-off", message, end)
+    if "outputs" in sections:
+        return note("unclosed", "the closing brace is missing, but every output is defined", end)
+    return warning("unclosed", "nothing marks the end of these statements, so some may be missing", end)
 
 
-def with_boundary(
-    fusion: Fusion, has_inputs: bool, has_outputs: bool, earlier: Fusion | None, said: list[Diagnostic]
-) -> Fusion:
-    inputs = fusion.inputs if has_inputs else recovery.inferred_inputs(fusion.ops)
-    outputs = fusion.outputs if has_outputs else recovery.inferred_outputs(fusion.ops)
-    # Concretization keeps the inputs, though it may rename the outputs.
-    if not has_inputs and earlier and (earlier.stage, fusion.stage) == ("before-concretization", "concretized"):
-        used = {value.name: value for value in inputs if isinstance(value, Tensor)}
-        inputs, has_inputs = tuple(used.get(value.name, value) for value in earlier.inputs), True
-        made = {value.name: value for op in fusion.ops for value in op.outputs} | {
-            value.name: value for value in inputs
-        }
-        if all(output.value.name in made for output in earlier.outputs):
-            outputs, has_outputs = tuple(Output(made[output.value.name]) for output in earlier.outputs), True
-        known = {value.name: value.dtype for value in earlier.inputs}
-    else:
-        known, guesses = recovery.guessed_dtypes(fusion.ops, inputs)
-        said += guesses
-    fusion = fusion._replace(inputs=inputs, outputs=outputs)
-    if any(value.dtype == UNKNOWN for value in inputs):
-        fusion = recovery.with_dtypes(fusion, known)
-    lists = {
-        "inputs": [] if has_inputs else inputs,
-        "outputs": [] if has_outputs else [output.value for output in outputs],
-    }
-    for what, values in lists.items():
-        if values:
-            names = ", ".join(value.name for value in values[:12]) + (", ..." if len(values) > 12 else "")
-            say = warning if len(values) > 1 else note
-            said.append(
-                say("inferred-boundary", f"the text does not list its {what}; took them to be {names}", fusion.line)
-            )
-    return fusion
-
-
-def undefined(fusion: Fusion, reader: StatementReader, output_lines: dict[str, int]) -> list[Diagnostic]:
-    made = {value.name for op in fusion.ops for value in op.outputs} | {value.name for value in fusion.inputs}
-    missing = reader.values.by_name.keys() - made
+def undefined_values(fusion: Fusion, reader: StatementReader, output_lines: dict[str, int]) -> list[Diagnostic]:
+    """An error for each tensor that is used or listed as an output, but that nothing defines."""
+    missing = reader.values.by_name.keys() - {value.name for value in defined(fusion)}
     if not missing:
         return []
-    unread = {
-        found.values[0]: found for found in reader.diagnostics if found.code == "unread-statement" and found.values
-    }
-    places = [(op.line, value.name, "undefined-value") for op in fusion.ops for value in op.tensors]
-    places += [(line, name, "undefined-output") for name, line in output_lines.items()]
-    found = []
-    for line, name, code in places:
+    unread = {name: found for found in reader.diagnostics if found.code == "unread-statement" for name in found.values}
+    places = [(op.line, value.name, "undefined-value", "is used") for op in fusion.ops for value in op.tensors]
+    places += [(line, name, "undefined-output", "is listed as an output") for name, line in output_lines.items()]
+    errors = []
+    for line, name, code, role in places:
         if name in missing:
             missing.remove(name)
-            role = "is used" if code == "undefined-value" else "is listed as an output"
-            if name in unread:
-                found.append(error(code, f"{name} {role}, but fuseir {unread[name].message}", unread[name].line, name))
-            else:
-                found.append(
-                    error(code, f"{name} {role}, but it is not an input and no statement defines it", line, name)
-                )
-    return found
+            why = f"fuseir {unread[name].message}" if name in unread else _NOT_DEFINED
+            errors.append(error(code, f"{name} {role}, but {why}", unread[name].line if name in unread else line, name))
+    return errors
 
 
-def finished(fusion: Fusion, diagnostics: list[Diagnostic]) -> Fusion:
+def completed(fusion: Fusion, diagnostics: list[Diagnostic]) -> Fusion:
+    """Add what only the whole body shows: the layouts of its inputs, and the operands that are not printed."""
     layouts = {}
-    for value in fusion.inputs if fusion.domains else ():
+    for value in fusion.inputs:
         if isinstance(value, Tensor) and (layout := layout_from(value, fusion.domains.get(value.name))):
             layouts[value.name] = layout
-    return recovery.with_hidden_operands(fusion)._replace(layouts=layouts, diagnostics=tuple(diagnostics))
+    return with_hidden_operands(fusion)._replace(layouts=layouts, diagnostics=tuple(diagnostics))

@@ -1,4 +1,4 @@
-"""Descriptions of actual inputs, as `--inputs` and fuseir's JSON hold them."""
+"""Reads descriptions of actual inputs, as `--inputs` and fuseir's JSON hold them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from fuseir.ir import Example
 
 
 def read_number(text: Any) -> Any:
-    """Raises ValueError unless `text` is a number, or Python's way of writing one."""
+    """Read a number as Python writes it, or pass one through. Raises ValueError for anything else."""
     if isinstance(text, int | float):
         return text
     word = str(text).strip()
@@ -26,20 +26,25 @@ def read_number(text: Any) -> Any:
     raise ValueError(f"{word[:40]!r} is not a number")
 
 
+def is_size(value: Any, lowest: int = 0) -> bool:
+    return type(value) is int and lowest <= value < 1 << 63
+
+
+def is_range(low: Any, high: Any) -> bool:
+    """Whether these can bound a tensor's elements. Equal bounds stand for one value."""
+    return bool(low == high or -math.inf < low < high < math.inf)
+
+
 def _sizes(entry: dict[str, Any], key: str) -> tuple[int, ...] | None:
     values = entry.get(key)
     if values is None:
         return None
-    if (
-        not isinstance(values, list)
-        or len(values) > limits.RANK
-        or not all(type(size) is int and 0 <= size < 1 << 63 for size in values)
-    ):
+    if not isinstance(values, list) or len(values) > limits.RANK or not all(map(is_size, values)):
         raise ValueError(f"`{key}` must be a list of whole numbers, none negative")
     return tuple(values)
 
 
-def read_example(entry: Any) -> Example:
+def _read_example(entry: Any) -> Example:
     if not isinstance(entry, dict) or ("scalar" not in entry and entry.get("shape") is None):
         raise ValueError('it must be an object with a "shape" or a "scalar"')
     if "scalar" in entry:
@@ -48,36 +53,30 @@ def read_example(entry: Any) -> Example:
     if stride is not None and len(stride) != len(shape):
         raise ValueError("`shape` and `stride` differ in length")
     dtype, device = (None if entry.get(key) is None else str(entry[key]) for key in ("dtype", "device"))
-    return Example(
-        shape,
-        stride,
-        dtype and dtype.removeprefix("torch."),
-        "cpu" if device and device.startswith("cpu") else device,
-        None if entry.get("requires_grad") is None else bool(entry["requires_grad"]),
-    )
+    device = "cpu" if device and device.startswith("cpu") else device
+    requires_grad = None if entry.get("requires_grad") is None else bool(entry["requires_grad"])
+    return Example(shape, stride, dtype and dtype.removeprefix("torch."), device, requires_grad)
+
+
+def _numbers(values: Any) -> tuple[Any, ...] | None:
+    return None if values is None else tuple(map(read_number, values))
 
 
 def read_stored_example(entry: Any) -> Example:
-    """fuseir's JSON also says what a tensor holds."""
-    example = read_example(entry)
-    bounds, data = (
-        None if entry.get(key) is None else tuple(map(read_number, entry[key])) for key in ("bounds", "data")
-    )
-    if bounds is not None and not (
-        len(bounds) == 2 and (bounds[0] == bounds[1] or -math.inf < bounds[0] < bounds[1] < math.inf)
-    ):
+    """Read an input from fuseir's JSON, which may also say what a tensor holds."""
+    example = _read_example(entry)
+    bounds, data, pattern = _numbers(entry.get("bounds")), _numbers(entry.get("data")), entry.get("pattern")
+    if bounds is not None and not (len(bounds) == 2 and is_range(*bounds)):
         raise ValueError("`bounds` must be a range")
     if data is not None and len(data) != math.prod(example.shape or ()):
         raise ValueError("`data` does not fit `shape`")
-    pattern = entry.get("pattern")
-    if pattern is not None and (
-        pattern[0] not in ("order", "offsets") or type(pattern[1]) is not int or not example.shape
-    ):
+    if pattern is not None and not (pattern[0] in ("order", "offsets") and type(pattern[1]) is int and example.shape):
         raise ValueError("`pattern` is not one that fuseir knows")
     return example._replace(bounds=bounds, data=data, pattern=pattern and (pattern[0], pattern[1]))
 
 
 def read_examples(document: Any) -> tuple[Example, ...]:
+    """Read the inputs that an `--inputs` file describes. A list among them stands for that many scalars."""
     entries = document.get("inputs") if isinstance(document, dict) else document
     if not isinstance(entries, list):
         raise FuseirError("bad-inputs", 'it must hold {"inputs": [...]}')
@@ -90,7 +89,7 @@ def read_examples(document: Any) -> tuple[Example, ...]:
             if isinstance(several, list):
                 examples += [Example(value=read_number(item)) for item in several]
             else:
-                examples.append(read_example(entry if isinstance(entry, dict) else {"scalar": entry}))
+                examples.append(_read_example(entry if isinstance(entry, dict) else {"scalar": entry}))
         except ValueError as why:
             raise FuseirError("bad-inputs", f"input {at}: {why}") from None
     return tuple(examples)

@@ -9,24 +9,9 @@ from typing import Any, TypeVar
 
 from fuseir import limits
 from fuseir.diagnostics import Diagnostic, FuseirError
-from fuseir.ir import (
-    Axis,
-    Const,
-    Domains,
-    Edge,
-    Example,
-    Expr,
-    Fusion,
-    Layout,
-    Op,
-    Output,
-    Scalar,
-    Segment,
-    Style,
-    Tensor,
-    Transform,
-    dtypes,
-)
+from fuseir.ir import dtypes
+from fuseir.ir.fusion import Domains, Edge, Fusion, Layout, Op, Output, Segment, Style, Transform
+from fuseir.ir.values import Axis, Const, Expr, Scalar, Tensor
 from fuseir.ops import OPAQUE, SPECS
 from fuseir.ops.typecheck import missing_argument
 from fuseir.read.examples import read_number, read_stored_example
@@ -37,7 +22,7 @@ _TENSOR_NAME = re.compile(r"T\d{1,18}", re.ASCII)
 _SCALAR_NAME = re.compile(r"[A-Za-z_][\w.:<>\[\]]*", re.ASCII)
 _SCALARS = (Const, Scalar, Expr)
 _LARGEST_EXPRESSION = limits.LINE_BYTES // 4
-"""In nodes, once shared parts are written out. No line of a dump could hold more."""
+"""The most nodes in an expression, once shared parts are written out. No line of a dump could hold more."""
 
 
 def _expect(value: Any, *kinds: type) -> Any:
@@ -64,19 +49,34 @@ def _text(value: Any) -> str:
     return str(value)
 
 
-def _order(values: Any) -> tuple[int, ...]:
-    if sorted(_each(values, int)) != list(range(len(values))):
-        raise ValueError(f"{values} is not a stride order")
-    return tuple(values)
+def _optional_text(entry: dict[str, Any], key: str) -> str | None:
+    return _optional(entry.get(key), _text)
+
+
+def _stride_order(entry: dict[str, Any]) -> tuple[int, ...] | None:
+    order = entry.get("stride_order")
+    if order is not None and sorted(_each(order, int)) != list(range(len(order))):
+        raise ValueError(f"{order} is not a stride order")
+    return _optional(order, tuple)
+
+
+def _constant(entry: dict[str, Any]) -> Const:
+    if (dtype := entry["dtype"]) not in dtypes.DTYPES:
+        raise ValueError("a constant has an unknown dtype")
+    value = read_number(entry["const"])
+    is_exact = type(value) is int and dtypes.category(dtype) == dtypes.INTEGER
+    return Const(value if is_exact else dtypes.coerce(value, dtype), dtype)
 
 
 class _Decoder:
+    """Builds the parts of one fusion, and resolves their references to its tensors and expressions."""
+
     def __init__(self, entry: dict[str, Any]) -> None:
         self.expressions: list[Expr] = []
         self.definitions: dict[str, Tensor | Scalar] = {}
         for found in entry.get("expressions", ()):
             args = _each(self.arg(found["args"]), *_SCALARS)
-            expr = Expr(_text(found["kind"]), args, _text(found["dtype"]), _optional(found.get("spelling"), _text))
+            expr = Expr(_text(found["kind"]), args, _text(found["dtype"]), _optional_text(found, "spelling"))
             if expr.size > _LARGEST_EXPRESSION or not 0 < len(args) <= 3:
                 raise ValueError("an expression is too large, or has the wrong number of operands")
             self.expressions.append(expr)
@@ -89,15 +89,7 @@ class _Decoder:
         if "ref" in arg:
             return self.definitions[arg["ref"]]
         if "const" in arg:
-            if arg["dtype"] not in dtypes.DTYPES:
-                raise ValueError("a constant has an unknown dtype")
-            value = read_number(arg["const"])
-            return Const(
-                value
-                if type(value) is int and dtypes.category(arg["dtype"]) == dtypes.INTEGER
-                else dtypes.coerce(value, arg["dtype"]),
-                arg["dtype"],
-            )
+            return _constant(arg)
         if "expression" in arg:
             return self.expressions[arg["expression"]]
         if "axis" in arg:
@@ -115,14 +107,8 @@ class _Decoder:
         if "axes" not in arg:
             return Scalar(arg["name"], _text(arg["dtype"]))
         logical = _optional(arg.get("logical"), self.axes)
-        return Tensor(
-            arg["name"],
-            _text(arg["dtype"]),
-            self.axes(arg["axes"]),
-            _text(arg["memory"]),
-            _text(arg.get("suffix", "")),
-            logical,
-        )
+        dtype, axes = _text(arg["dtype"]), self.axes(arg["axes"])
+        return Tensor(arg["name"], dtype, axes, _text(arg["memory"]), _text(arg.get("suffix", "")), logical)
 
     def axes(self, entries: Any) -> tuple[Axis, ...]:
         if len(entries) > limits.RANK:
@@ -140,9 +126,7 @@ class _Decoder:
     def op(self, entry: dict[str, Any], outputs: tuple[Tensor | Scalar, ...]) -> Op:
         args = {_text(name): self.arg(arg) for name, arg in entry["args"].items()}
         implied, assumed = (_each(entry.get(name, []), str) for name in ("implied", "assumed"))
-        op = Op(
-            _text(entry["kind"]), outputs, args, _line(entry), _optional(entry.get("spelling"), _text), implied, assumed
-        )
+        op = Op(_text(entry["kind"]), outputs, args, _line(entry), _optional_text(entry, "spelling"), implied, assumed)
         if op.kind == OPAQUE:
             _expect(args["template"], str), _expect(args["operands"], tuple)
         elif op.kind not in SPECS:
@@ -166,26 +150,20 @@ class _Decoder:
         return Domains(root, logical, allocation, loop, _optional(entry.get("contiguity"), _flags), transforms)
 
     def layout(self, name: str, entry: dict[str, Any]) -> Layout:
-        layout = Layout(
-            _flags(entry["contiguity"]),
-            _optional(entry.get("stride_order"), _order),
-            _expect(entry.get("is_cpu"), bool, type(None)),
-        )
+        contiguity, order = _flags(entry["contiguity"]), _stride_order(entry)
+        layout = Layout(contiguity, order, _expect(entry.get("is_cpu"), bool, type(None)))
         rank = _expect(self.definitions[name], Tensor).rank
-        if len(layout.contiguity) != rank or len(layout.stride_order or layout.contiguity) != rank:
+        if len(contiguity) != rank or len(order or contiguity) != rank:
             raise ValueError(f"the layout of {name} does not have {rank} axes")
         return layout
 
     def segment(self, entry: dict[str, Any]) -> Segment:
         inputs, outputs = self.values(entry["inputs"]), self.values(entry["outputs"])
-        return Segment(
-            _expect(entry["id"], int),
-            _optional(entry["scheduler"], _text),
-            inputs,
-            outputs,
-            _each(entry["ops"], str),
-            _line(entry),
-        )
+        number, scheduler = _expect(entry["id"], int), _optional(entry["scheduler"], _text)
+        return Segment(number, scheduler, inputs, outputs, _each(entry["ops"], str), _line(entry))
+
+    def output(self, entry: dict[str, Any]) -> Output:
+        return Output(self.values([entry["value"]])[0], _optional_text(entry, "into"), _stride_order(entry))
 
 
 def _flags(values: Any) -> tuple[bool | None, ...]:
@@ -196,9 +174,8 @@ def _diagnostic(entry: dict[str, Any]) -> Diagnostic:
     if entry["severity"] not in ("error", "warning", "note"):
         raise ValueError("a diagnostic has an unknown severity")
     values, related = _each(entry.get("values", []), str), _each(entry.get("related", []), int)
-    return Diagnostic(
-        _text(entry["code"]), entry["severity"], _expect(entry["message"], str), _line(entry), values, related
-    )
+    code, message = _text(entry["code"]), _expect(entry["message"], str)
+    return Diagnostic(code, entry["severity"], message, _line(entry), values, related)
 
 
 def _fusion(entry: dict[str, Any]) -> Fusion:
@@ -214,19 +191,10 @@ def _fusion(entry: dict[str, Any]) -> Fusion:
     )
     if any(not 0 <= end < len(segments) for edge in edges for end in edge[:2]):
         raise ValueError("an edge names a segment that is not there")
-    examples: tuple[Example | None, ...] = tuple(
-        _optional(found, read_stored_example) for found in entry.get("examples", ())
-    )
+    examples = tuple(_optional(found, read_stored_example) for found in entry.get("examples", ()))
     return Fusion(
         inputs,
-        tuple(
-            Output(
-                decoder.values([found["value"]])[0],
-                _optional(found.get("into"), _text),
-                _optional(found.get("stride_order"), _order),
-            )
-            for found in entry["outputs"]
-        ),
+        tuple(map(decoder.output, entry["outputs"])),
         tuple(map(decoder.op, entry["ops"], made)),
         _text(entry.get("stage", "math")),
         _line(entry),
@@ -237,20 +205,20 @@ def _fusion(entry: dict[str, Any]) -> Fusion:
         examples,
         bool(entry.get("knows_aliases")),
         Style(*(bool(entry.get("style", {}).get(name, default)) for name, default in Style._field_defaults.items())),
-        _optional(entry.get("release"), _text),
+        _optional_text(entry, "release"),
         entry["api"] if entry.get("api") in ("direct", "legacy") else None,
         tuple(map(_diagnostic, entry.get("diagnostics", ()))),
     )
 
 
 def load_json(text: str) -> Any:
+    """Parse JSON, which may stand in a Markdown fence."""
     start = max(text.find("{"), 0) if text.lstrip().startswith("```") else 0
     try:
         return json.loads("\n" * text.count("\n", 0, start) + text[start:].rstrip().removesuffix("```"))
     except json.JSONDecodeError as failure:
-        raise FuseirError(
-            "bad-json", f"this is not valid JSON: {failure.msg}, at column {failure.colno}", failure.lineno
-        ) from None
+        message = f"this is not valid JSON: {failure.msg}, at column {failure.colno}"
+        raise FuseirError("bad-json", message, failure.lineno) from None
     except (RecursionError, ValueError):
         raise FuseirError("too-large", "the JSON nests too deeply, or holds a number that is too long") from None
 
@@ -261,11 +229,8 @@ def read_json(text: str) -> list[Fusion]:
     if type(version) is not int or not isinstance(document.get("fusions"), list):
         raise FuseirError("bad-json", "this JSON is not fuseir's: it needs a `version` and a list of `fusions`", 1)
     if version != JSON_VERSION:
-        raise FuseirError(
-            "newer-format",
-            f"this JSON has version {version}, and this fuseir reads version {JSON_VERSION}. Upgrade fuseir",
-            1,
-        )
+        message = f"this JSON has version {version}, and this fuseir reads version {JSON_VERSION}. Upgrade fuseir"
+        raise FuseirError("newer-format", message, 1)
     if not document["fusions"]:
         raise FuseirError("no-dump", "this JSON holds no fusions", 1)
     fusions = []

@@ -34,21 +34,19 @@ def _remover(shape: str, is_punctuation: bool) -> Callable[[str], str]:
     return remove
 
 
+def _pattern_for(piece: str) -> str:
+    """Match one piece of a prefix. A number or a word may be another on the next line."""
+    if piece.isdigit():
+        return r"\d+\b"
+    return r"\s*" if piece.isspace() else r"\w+\b" if re.match(r"\w", piece) else re.escape(piece) + r"\s*"
+
+
 def remover_for(prefix: str) -> Callable[[str], str] | None:
-    """Learn from the prefix of a dump's first line, where numbers and words may change on the next."""
+    """A function that takes prefixes like this one off a line, or None if there is nothing to take off."""
     pieces = re.findall(r"\w+|\s+|.", prefix.strip())
     if not pieces or len(pieces) > 200:
         return None
-    shape = "".join(
-        r"\s*"
-        if piece.isspace()
-        else r"\d+\b"
-        if piece.isdigit()
-        else r"\w+\b"
-        if re.match(r"\w", piece)
-        else re.escape(piece) + r"\s*" * (at < len(pieces) - 1)
-        for at, piece in enumerate(pieces)
-    ).replace(r"\s*\s*", r"\s*")
+    shape = "".join(map(_pattern_for, pieces)).removesuffix(r"\s*").replace(r"\s*\s*", r"\s*")
     return _remover(r"\s*" + shape, not re.search(r"\w", prefix))
 
 

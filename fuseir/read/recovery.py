@@ -1,19 +1,26 @@
-"""Recovers what no single statement shows, from the rest of its body."""
+"""Recovers what no is_float_call statement shows, from the rest of its body."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from fuseir.diagnostics import Diagnostic, warning
+from fuseir.diagnostics import Diagnostic, note, warning
 from fuseir.ir import Fusion, Op, Output, Scalar, Tensor, dtypes
-from fuseir.ir.graph import extent_names, map_values, number, tensors
-from fuseir.ops import SPECS
+from fuseir.ir.graph import extent_names, map_values, number, producers, tensors
+from fuseir.ops import SPECS, has_trait
 from fuseir.ops.copies import cast_dtypes
+from fuseir.ops.traits import Trait
+
+
+def concatenated(ops: Sequence[Op]) -> set[str]:
+    """The names of the tensors that a `cat` joins. Each comes from a pad that the `cat` itself made."""
+    return {x.name for op in ops if op.kind == "cat" for x in op.tensors}
 
 
 def _unused_before(ops: Sequence[Op], position: int, used: set[str]) -> list[Scalar]:
-    """Statements come just before their first user, so a stray scalar here is an unprinted operand."""
+    """The unused scalars just before an op. A statement precedes its first user, so these may be its operands."""
     found = []
     while position and isinstance(ops[position - 1].out, Scalar):
         position -= 1
@@ -23,74 +30,90 @@ def _unused_before(ops: Sequence[Op], position: int, used: set[str]) -> list[Sca
 
 
 def with_hidden_operands(fusion: Fusion) -> Fusion:
-    """Settle the fill of pads and the offset of random ops."""
-    open_ops = [at for at, op in enumerate(fusion.ops) if "fill" in op.assumed or "seed" in op.args]
-    if not open_ops:
+    """Find the operands that no statement prints: the fill of a pad, and the offset of a random op."""
+    incomplete = [at for at, op in enumerate(fusion.ops) if "fill" in op.assumed or "seed" in op.args]
+    if not incomplete:
         return fusion
     ops = list(fusion.ops)
-    concatenated = {x.name for op in ops if op.kind == "cat" for x in op.tensors}
-    for at in open_ops:
-        if ops[at].out.name in concatenated and ops[at].assumed:
+    joined = concatenated(ops)
+    for at in incomplete:
+        if ops[at].out.name in joined and ops[at].assumed:
             ops[at] = ops[at]._replace(assumed=())
-    open_ops = [at for at in open_ops if ops[at].assumed or (ops[at].kind in SPECS and SPECS[ops[at].kind].random)]
-    if open_ops:
+    incomplete = [at for at in incomplete if ops[at].assumed or has_trait(ops[at], Trait.RANDOM)]
+    if incomplete:
         used = {name for op in ops for name in op.uses} | {output.value.name for output in fusion.outputs}
         used |= {name for tensor in tensors(fusion) for name in extent_names(tensor)}
-        idle = [value for value in fusion.inputs if isinstance(value, Scalar) and value.name not in used]
-        for at in open_ops:
-            ops[at] = _with_hidden_operand(ops[at], _unused_before(ops, at, used), idle)
+        unused_inputs = [value for value in fusion.inputs if isinstance(value, Scalar) and value.name not in used]
+        for at in incomplete:
+            ops[at] = _with_hidden_operand(ops[at], _unused_before(ops, at, used), unused_inputs)
     return fusion._replace(ops=tuple(ops))
 
 
-def _with_hidden_operand(op: Op, computed: list[Scalar], idle: list[Scalar]) -> Op:
+def _with_hidden_operand(op: Op, computed: list[Scalar], unused_inputs: list[Scalar]) -> Op:
     name, category = ("fill", dtypes.category(op.out.dtype)) if op.kind == "pad" else ("offset", dtypes.INTEGER)
-    for candidates in (computed, idle):
+    for candidates in (computed, unused_inputs):
         fitting = [value for value in candidates if dtypes.category(value.dtype) == category]
         if len(fitting) == 1:
-            # A stray integer may be a size, and an idle input may serve nothing at all.
+            # An unused integer may be a size, and an unused input may serve nothing at all.
             certain = name == "offset" or (candidates is computed and category != dtypes.INTEGER)
             implied = op.implied if name in op.implied else (*op.implied, name)
-            return op._replace(
-                args={**op.args, name: fitting[0]}, implied=implied, assumed=() if certain else op.assumed
-            )
+            assumed = () if certain else op.assumed
+            return op._replace(args={**op.args, name: fitting[0]}, implied=implied, assumed=assumed)
     return op
 
 
-def inferred_inputs(ops: Sequence[Op]) -> tuple[Tensor | Scalar, ...]:
+def with_inputs_and_outputs(
+    fusion: Fusion, unlisted: set[str], earlier: Fusion | None, diagnostics: list[Diagnostic]
+) -> Fusion:
+    """Infer the lists that the text leaves out, and the dtypes of inputs. `unlisted` holds `inputs` or `outputs`."""
+    inputs = _inferred_inputs(fusion.ops) if "inputs" in unlisted else fusion.inputs
+    outputs = _inferred_outputs(fusion.ops) if "outputs" in unlisted else [output.value for output in fusion.outputs]
+    # Concretization keeps the inputs, though it may rename the outputs.
+    if "inputs" in unlisted and earlier and (earlier.stage, fusion.stage) == ("before-concretization", "concretized"):
+        used = {value.name: value for value in inputs if isinstance(value, Tensor)}
+        inputs, unlisted = tuple(used.get(value.name, value) for value in earlier.inputs), unlisted - {"inputs"}
+        made = {value.name: value for value in (*_results(fusion.ops), *inputs)}
+        if all(output.value.name in made for output in earlier.outputs):
+            outputs, unlisted = [made[output.value.name] for output in earlier.outputs], set()
+        known = {value.name: value.dtype for value in earlier.inputs}
+    else:
+        known = _guessed_dtypes(fusion.ops, inputs, diagnostics)
+    for what, values in (("inputs", inputs), ("outputs", outputs)):
+        if values and what in unlisted:
+            names = ", ".join(value.name for value in values[:12]) + (", ..." if len(values) > 12 else "")
+            message = f"the text does not list its {what}; took them to be {names}"
+            diagnostics.append((warning if len(values) > 1 else note)("inferred-boundary", message, fusion.line))
+    fusion = fusion._replace(inputs=inputs, outputs=tuple(map(Output, outputs)))
+    return _with_dtypes(fusion, known) if any(value.dtype == dtypes.UNKNOWN for value in inputs) else fusion
+
+
+def _results(ops: Sequence[Op]) -> list[Tensor | Scalar]:
+    return [value for op in ops for value in op.outputs]
+
+
+def _inferred_inputs(ops: Sequence[Op]) -> tuple[Tensor | Scalar, ...]:
     """The values that nothing defines: tensors in the order of their numbers, then scalars."""
-    made = {value.name for op in ops for value in op.outputs}
+    made = producers(ops)
     operands = [value for op in ops for value in op.operands]
     free = {value.name: value for value in operands if isinstance(value, Tensor) and value.name not in made}
-    sizes = {
-        name
-        for op in ops
-        for value in (*op.outputs, *op.tensors)
-        if isinstance(value, Tensor)
-        for name in extent_names(value)
-    }
+    sizes = {name for value in (*_results(ops), *operands) if isinstance(value, Tensor) for name in extent_names(value)}
     scalars = {value.name: value for value in operands if isinstance(value, Scalar) and "." not in value.name}
-    wanted: list[Tensor | Scalar] = [*free.values(), *(scalars[name] for name in scalars.keys() - made - sizes)]
+    wanted: list[Tensor | Scalar] = [*free.values(), *(scalars[name] for name in scalars.keys() - made.keys() - sizes)]
     return tuple(sorted(wanted, key=lambda value: (isinstance(value, Scalar), number(value.name))))
 
 
-def inferred_outputs(ops: Sequence[Op]) -> tuple[Output, ...]:
-    """Tensors in global memory are outputs. If there are none, those that nothing uses are."""
-    made = [value for op in ops for value in op.outputs if isinstance(value, Tensor)]
+def _inferred_outputs(ops: Sequence[Op]) -> list[Tensor | Scalar]:
+    """The tensors in global memory, and the first result of each op whose results are all local and unused."""
+    made = sorted((value for value in _results(ops) if isinstance(value, Tensor)), key=lambda x: number(x.name))
     used = {name for op in ops for name in op.uses}
-    ends = {
-        op.out.name
-        for op in ops
-        if not any(value.name in used or getattr(value, "memory", "") == "g" for value in op.outputs)
-    }
-    return tuple(
-        Output(value)
-        for value in sorted(made, key=lambda value: number(value.name))
-        if value.memory == "g" or value.name in ends
-    )
+    ends = {op.out.name for op in ops if not any(x.name in used or getattr(x, "memory", "") == "g" for x in op.outputs)}
+    return [value for value in made if value.memory == "g" or value.name in ends]
 
 
-def guessed_dtypes(ops: Sequence[Op], inputs: Sequence[Tensor | Scalar]) -> tuple[dict[str, str], list[Diagnostic]]:
-    """Dtypes for inputs that an old dump lists nowhere. A cast's name often gives away its operand's."""
+def _guessed_dtypes(
+    ops: Sequence[Op], inputs: Sequence[Tensor | Scalar], diagnostics: list[Diagnostic]
+) -> dict[str, str]:
+    """Guess the dtypes of inputs that an old dump lists nowhere, from the casts and calls that use them."""
     known: dict[str, str] = {}
     for op in reversed(ops):
         operands = op.tensors
@@ -98,25 +121,23 @@ def guessed_dtypes(ops: Sequence[Op], inputs: Sequence[Tensor | Scalar]) -> tupl
         if source and dtypes.category(source) == dtypes.FLOATING and operands:
             known[operands[0].name] = source
         elif op.kind in SPECS and op.kind != "cast" and operands:
-            single = op.spelling == f"{op.kind}f"
+            is_float_call = op.spelling == f"{op.kind}f"
             for value in operands:
                 role = next((name for name, arg in op.args.items() if arg is value), None)
                 if role == "index" or (op.kind, role) == ("where", "a"):
                     known[value.name] = "int64" if role == "index" else "bool"
-                elif single or (op.out.name in known and known[op.out.name] != "bool"):
-                    known[value.name] = "float32" if single else known[op.out.name]
-    guesses = [value.name for value in inputs if value.dtype == dtypes.UNKNOWN and value.name not in known]
-    message = (
-        f"the text gives no dtype for {', '.join(guesses)}; assumed float. List them under `Inputs:` as "
-        "`T0_g[...], double`"
-    )
-    said = [warning("assumed-dtype", message, ops[0].line if ops else None, *guesses)] if guesses else []
-    return {value.name: known.get(value.name, "float32") for value in inputs if value.dtype == dtypes.UNKNOWN}, said
+                elif is_float_call or (op.out.name in known and known[op.out.name] != "bool"):
+                    known[value.name] = "float32" if is_float_call else known[op.out.name]
+    untyped = [value.name for value in inputs if value.dtype == dtypes.UNKNOWN]
+    if guesses := [name for name in untyped if name not in known]:
+        hint = "List them under `Inputs:` as `T0_g[...], double`"
+        message = f"the text gives no dtype for {', '.join(guesses)}; assumed float. {hint}"
+        diagnostics.append(warning("assumed-dtype", message, ops[0].line if ops else None, *guesses))
+    return {name: known.get(name, "float32") for name in untyped}
 
 
-def with_dtypes(fusion: Fusion, given: dict[str, str]) -> Fusion:
-    """Set these dtypes, and infer those that follow from them."""
-    known = dict(given)
+def _with_dtypes(fusion: Fusion, known: dict[str, str]) -> Fusion:
+    """Set the `known` dtypes, and infer those that follow from them."""
 
     def typed(value: Any) -> Any:
         return value._replace(dtype=known[value.name]) if isinstance(value, Tensor) and value.name in known else value
@@ -126,8 +147,6 @@ def with_dtypes(fusion: Fusion, given: dict[str, str]) -> Fusion:
             args = op.map_operands(typed).args
             for value, result in zip(op.outputs, SPECS[op.kind].results, strict=False):
                 if value.dtype == dtypes.UNKNOWN:
-                    try:
+                    with suppress(AttributeError, IndexError, KeyError, TypeError):
                         known[value.name] = result.dtype(args)
-                    except (AttributeError, IndexError, KeyError, TypeError):
-                        continue
-    return map_values(fusion, typed)._replace(segments=fusion.segments, edges=fusion.edges)
+    return map_values(fusion, typed)

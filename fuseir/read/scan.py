@@ -21,8 +21,10 @@ _STAGES = {
 }
 _PASS = re.compile(r"Fusion (before|after pass:) (\w+):?\s*$")
 _LISTED = re.compile(r"T\d+_|[a-z]+\d+\b|-?\d|Outputs:|%kernel|(?:double|float)\(|true|false|\w+\.[xyz]\b")
-_PATIENCE = 40
-"""Lines that are not IR, in a row, after which a dump with no closing brace has ended."""
+_TENSOR_START = r"T\d+_[a-z]+[\w:<>*]*\["
+_BARE_START = rf"(?m)^(.*?)(?:Outputs:\s*$|(?:\( ?)?{_TENSOR_START}.*(?:\n.*){{0,4}}= |\b[bdfi]\d+ = .*;$)"
+_MOST_FOREIGN_LINES = 40
+"""How many lines that are not IR, in a row, end a dump that has no closing brace."""
 _LOOK_BACK = 4096
 _REMEMBERED_BYTES = 32 << 20
 
@@ -39,15 +41,18 @@ class Block(NamedTuple):
     line: int
     """Where it starts this time."""
     rank: str | None = None
+    """The process that printed it, in a log of several."""
     diagnostics: tuple[Diagnostic, ...] = ()
     interrupted: bool = False
-    """Another dump began before it was closed."""
+    """Whether another dump began before it was closed."""
 
 
 def _stage(before: str, rank: str | None) -> str:
-    """Read it from the header, a line or two above the body."""
+    """The stage that a body was printed at, from its header in the text `before` it."""
     lines = before.splitlines() if rank else before.rsplit("\n", 9)[-9:]
-    for line in reversed([line for line in lines if rank_of(line) == rank][-8:] or lines[-8:] if rank else lines):
+    if rank:
+        lines = ([line for line in lines if rank_of(line) == rank] or lines)[-8:]
+    for line in reversed(lines):
         if ("} // " in line and "Re-written" not in line) or line.endswith("}"):
             break
         for header, stage in _STAGES.items():
@@ -70,14 +75,14 @@ class _Collector:
         self.is_lone_group = opening[1][0] == "g"
         self.stage, self.lines, self.numbers = _stage(before, self.rank), [opening[1]], [number]
         self.closed = self.done = self.interrupted = self.rank_is_real = False
-        self.strays = self.size = 0
+        self.foreign_lines = self.size = 0
 
     def feed(self, line: str, number: int) -> bool:
-        """False if the block has ended and this line is not part of it."""
+        """Take the next line. Returns False if the block has ended and the line is not part of it."""
         if self.remove:
             line = self.remove(line)
         bare = line.strip()
-        if bare and (self.is_listing or bare[0] not in "T=" or self.strays) and not self._accepts(bare):
+        if bare and (self.is_listing or bare[0] not in "T=" or self.foreign_lines) and not self._accepts(bare):
             return not self.done or self.closed
         self.size += len(line)
         if self.size > limits.DUMP_BYTES:
@@ -87,6 +92,7 @@ class _Collector:
         return True
 
     def _accepts(self, bare: str) -> bool:
+        """Whether to keep a line that may not be IR. Sets `done` if it ends the block."""
         opening = _OPENING.search(bare) if bare[-1] in ":{)" else None
         if self.is_listing and opening and opening[1][0] == "%":
             self.is_listing = False
@@ -95,23 +101,19 @@ class _Collector:
             self.done = self.interrupted = not is_doubled
             return False
         elif self.is_listing and not _LISTED.match(bare.lstrip("+-").lstrip()):
-            self.strays += 1
-            self.done = len(self.lines) == 1 or self.strays > _PATIENCE or bare[0] == "}"
+            self.foreign_lines += 1
+            self.done = len(self.lines) == 1 or self.foreign_lines > _MOST_FOREIGN_LINES or bare[0] == "}"
             return False
         elif bare[0] == "}" and (not self.has_segments or "Segmented_Fusion" in bare):
             self.closed = self.done = True
             return False
         elif not LOOKS_LIKE_IR.match(bare) and bare[0] not in "+-":
-            self.strays += 1
+            self.foreign_lines += 1
             after_group = self.is_lone_group and any(line.strip() == "}" for line in self.lines[-3:])
-            self.done = (
-                self.strays > _PATIENCE
-                or after_group
-                or "Fusion" in bare
-                or (bare.startswith(("```", "~~~")) and not self.is_listing)
-            )
+            is_fence = bare.startswith(("```", "~~~")) and not self.is_listing
+            self.done = self.foreign_lines > _MOST_FOREIGN_LINES or after_group or is_fence or "Fusion" in bare
             return not self.done and "_" in bare and "[" in bare
-        self.strays = 0
+        self.foreign_lines = 0
         return True
 
     def block(self, at_end: bool = False) -> Block | None:
@@ -119,25 +121,15 @@ class _Collector:
             del self.lines[-1], self.numbers[-1]
         if self.is_listing and len(self.lines) == 1 and not at_end:
             return None  # Some other program printed `Inputs:`.
-        said: tuple[Diagnostic, ...] = ()
-        if later := new_side(self.lines):
-            said = (warning("diff", "this dump is a diff of two; read the later one", self.numbers[0]),)
+        later, first = new_side(self.lines), self.numbers[0]
+        diagnostics = (warning("diff", "this dump is a diff of two; read the later one", first),) if later else ()
         text = "\n".join(map(str.strip, later or self.lines))
-        return Block(
-            self.has_segments,
-            self.stage,
-            text,
-            self.numbers,
-            self.closed,
-            self.numbers[0],
-            self.rank,
-            said,
-            self.interrupted,
-        )
+        block = Block(self.has_segments, self.stage, text, self.numbers, self.closed, first)
+        return block._replace(rank=self.rank, diagnostics=diagnostics, interrupted=self.interrupted)
 
 
 class Scanner:
-    """Skips other output at the speed of a substring search, and a repeated dump at that of a comparison."""
+    """Cuts a log into blocks. Other output costs it a substring search, and a repeated dump one comparison."""
 
     def __init__(self) -> None:
         self.line = 1
@@ -148,14 +140,14 @@ class Scanner:
         self._seen_bytes = 0
 
     def feed(self, chunk: str) -> Iterator[Block]:
-        """`chunk` ends with a line."""
+        """Yield the blocks that end in `chunk`, which must hold whole lines."""
         position, start = 0, -1
         upcoming = dict.fromkeys(_MARKERS, -1)
         while position < len(chunk):
             if not self._open:
                 for marker, found in upcoming.items():
                     if found < position:
-                        upcoming[marker] = chunk.find(marker, position) % (len(chunk) + 1)
+                        upcoming[marker] = found if (found := chunk.find(marker, position)) >= 0 else len(chunk)
                 start = chunk.rfind("\n", 0, min(upcoming.values())) + 1
                 self.line += chunk.count("\n", position, start)
                 position = start
@@ -188,6 +180,7 @@ class Scanner:
         return self._tail + chunk[:position] if position < _LOOK_BACK else chunk[position - _LOOK_BACK : position]
 
     def _take(self, chunk: str, position: int, end: int) -> Sequence[Block]:
+        """Give one line to the open block of its rank, or start a block with it. Returns any block that it ends."""
         line = chunk[position : end - 1]
         rank = None if None in self._open else rank_of(line)
         collector = self._open.get(rank)
@@ -207,10 +200,9 @@ class Scanner:
         return (block,) if block else ()
 
     def _is_another_rank(self, line: str) -> bool:
-        """A rank comes again on later lines, which a line number does not."""
-        return line.rstrip().endswith("Inputs:") or any(
-            other.rank_is_real and other.rank for other in self._open.values()
-        )
+        """Whether the number before a line is a rank. A rank comes again on later lines; a line number does not."""
+        has_ranks = any(other.rank_is_real and other.rank for other in self._open.values())
+        return has_ranks or line.rstrip().endswith("Inputs:")
 
     def _repeat(self, chunk: str, position: int) -> tuple[str, Block] | None:
         candidates = self._seen.get(chunk[position : position + 64], ())
@@ -226,14 +218,8 @@ class Scanner:
 
 def bare_statements(text: str) -> Block | None:
     """Statements that were pasted with no header, wherever they are in `text`."""
-    first = (
-        re.search(
-            r"(?m)^(.*?)(?:Outputs:\s*$|(?:\( ?)?T\d+_[a-z]+[\w:<>*]*\[.*(?:\n.*){0,4}= |\b[bdfi]\d+ = .*;$)", text
-        )
-        if "T" in text
-        else None
-    )
-    if first is None or not re.search(r"T\d+_[a-z]+[\w:<>*]*\[", text):
+    first = re.search(_BARE_START, text) if "T" in text else None
+    if first is None or not re.search(_TENSOR_START, text):
         return None
     remove = remover_for(first[1]) or str
     start = text.count("\n", 0, first.start()) + 1

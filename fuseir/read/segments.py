@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from fuseir.diagnostics import Diagnostic, error, note
 from fuseir.ir import Edge, Fusion, Op, Output, Scalar, Segment, Tensor
-from fuseir.ir.graph import in_order, pruned
-from fuseir.read.body import finished, style_of, undefined, with_boundary
+from fuseir.ir.graph import in_order, producers, pruned
+from fuseir.read.body import completed, style_of, undefined_values
+from fuseir.read.recovery import with_inputs_and_outputs
 from fuseir.read.scan import Block
-from fuseir.read.statements import StatementReader
-from fuseir.read.tokens import Unreadable
+from fuseir.read.statements import Lines, StatementReader
 from fuseir.words import count
 
 _GROUP = re.compile(r"g\{(?:\((\S+)\))?")
@@ -22,20 +22,22 @@ _STATEMENT_ID = re.compile(r"\((\d{1,18})\)")
 
 @dataclass
 class _Group:
+    """The text of one segment, which nvFuser calls a group."""
+
     scheduler: str | None
     line: int
     id: int
-    parts: dict[str, list[tuple[int, str]]] = field(default_factory=lambda: {"inputs:": [], "outputs:": [], "": []})
+    parts: dict[str, Lines] = field(default_factory=lambda: {"inputs:": [], "outputs:": [], "body": []})
     closed: bool = False
 
 
 def _groups(block: Block) -> tuple[list[str], list[_Group]]:
-    """The lines before the first group, and the groups."""
+    """Split a block into the lines before its first group, and its groups."""
     lines = block.text.split("\n")
     head: list[str] = []
     groups: list[_Group] = []
-    part = ""
-    for at, (number, line) in enumerate(zip(block.numbers, lines, strict=True)):
+    part = "body"
+    for number, line, following in zip(block.numbers, lines, [*lines[1:], ""], strict=True):
         if line[:2] == "g{" and (opening := _GROUP.fullmatch(line)):
             groups.append(_Group(opening[1], number, len(groups)))
         elif not groups:
@@ -48,24 +50,15 @@ def _groups(block: Block) -> tuple[list[str], list[_Group]]:
             groups[-1].closed = True
         elif line and not groups[-1].closed:
             # Blank lines end the lists, but a paste may have lost them.
-            if part and (
-                " = " in line
-                or line.endswith(("]", ",", "(Avg),"))
-                or (lines[at + 1 : at + 2] and lines[at + 1][:1] == "=")
-            ):
-                part = ""
+            if part != "body" and (" = " in line or line.endswith(("]", ",")) or following.startswith("=")):
+                part = "body"
             groups[-1].parts[part].append((number, line))
     return head, groups
 
 
-def _values(reader: StatementReader, lines: list[tuple[int, str]]) -> tuple[Tensor | Scalar, ...]:
-    found = []
-    for _, line in lines:
-        try:
-            found.append(reader.listed(line))
-        except Unreadable:
-            continue  # A group may list a named constant of the kernel.
-    return tuple(value for value in found if value is not None)
+def _values(reader: StatementReader, lines: Lines) -> tuple[Tensor | Scalar, ...]:
+    """A group's inputs or outputs. It may list a named constant of the kernel, so unread lines are no error."""
+    return tuple(value for _, value in reader.read_list(lines, []))
 
 
 def _ids(text: str) -> frozenset[str]:
@@ -81,9 +74,9 @@ def read_segments(block: Block, complete: Fusion | None) -> Fusion:
     for group in groups:
         inputs, outputs = (_values(reader, group.parts[part]) for part in ("inputs:", "outputs:"))
         start = len(reader.ops)
-        reader.read(group.parts[""])
+        reader.read(group.parts["body"])
         names = tuple(op.out.name for op in reader.ops[start:])
-        ids = frozenset(found[1] for _, line in group.parts[""] if (found := _STATEMENT_ID.fullmatch(line)))
+        ids = frozenset(found[1] for _, line in group.parts["body"] if (found := _STATEMENT_ID.fullmatch(line)))
         positions[ids] = len(segments)
         segments.append(Segment(group.id, group.scheduler, inputs, outputs, names, group.line))
     edges = tuple(
@@ -96,13 +89,13 @@ def read_segments(block: Block, complete: Fusion | None) -> Fusion:
         complete = _from_segments(block, segments, reader, diagnostics)
     else:
         repeated = {found.message for found in complete.diagnostics}
-        complete = complete._replace(
-            diagnostics=(*complete.diagnostics, *(found for found in diagnostics if found.message not in repeated))
-        )
+        new = [found for found in diagnostics if found.message not in repeated]
+        complete = complete._replace(diagnostics=(*complete.diagnostics, *new))
     return complete._replace(stage="segmented", segments=tuple(segments), edges=edges)
 
 
 def _cut_off(block: Block, head: list[str], groups: list[_Group], reader: StatementReader) -> list[Diagnostic]:
+    """An error if the text ends before its last group is whole."""
     if block.closed:
         return []
     listed = head[: head.index("edges:")] if "edges:" in head else head
@@ -111,39 +104,34 @@ def _cut_off(block: Block, head: list[str], groups: list[_Group], reader: Statem
         last = groups[-1]
         known = {op.out.name for op in reader.ops} | {value.name for value in _values(reader, last.parts["inputs:"])}
         outputs = _values(reader, last.parts["outputs:"])
-        if last.closed or (
-            outputs and all(value.name in known for value in outputs) and reader.last.endswith((";", ")"))
-        ):
+        has_outputs = outputs and all(value.name in known for value in outputs)
+        if last.closed or (has_outputs and reader.last.endswith((";", ")"))):
             return []
     whole = sum(group.closed for group in groups)
     message = f"the segments that start on line {block.numbers[0]} are cut off after {count(whole, 'whole group')}"
     return [error("cut-off", message, block.numbers[-1])]
 
 
-def _from_segments(block: Block, segments: list[Segment], reader: StatementReader, said: list[Diagnostic]) -> Fusion:
+def _from_segments(
+    block: Block, segments: list[Segment], reader: StatementReader, diagnostics: list[Diagnostic]
+) -> Fusion:
+    """Put the complete fusion together from its segments."""
     # Segments repeat the scalar statements that they share.
     unique: dict[str, Op] = {op.out.name: op for op in reversed(reader.ops)}
     ops, _ = in_order(list(reversed(unique.values())))
-    made = {value.name for op in ops for value in op.outputs}
+    made = producers(ops)
     taken = {value.name: value for segment in segments for value in segment.inputs}
     given = {value.name: value for segment in segments for value in segment.outputs}
-    fusion = Fusion(
-        tuple(value for name, value in taken.items() if name not in made),
-        tuple(
-            Output(value)
-            for name, value in given.items()
-            if len(segments) == 1 or name not in taken or name not in made
-        ),
-        tuple(ops),
-        line=block.numbers[0],
-        style=style_of(block.text),
-    )
-    fusion = with_boundary(fusion, True, bool(given), None, said)
+    inputs = tuple(value for name, value in taken.items() if name not in made)
+    internal = taken.keys() & made.keys() if len(segments) > 1 else set()
+    outputs = tuple(Output(value) for name, value in given.items() if name not in internal)
+    fusion = Fusion(inputs, outputs, tuple(ops), line=block.numbers[0], style=style_of(block.text))
+    fusion = with_inputs_and_outputs(fusion, set() if given else {"outputs"}, None, diagnostics)
     message = (
         "the complete fusion is not in the text, so it was put together from its segments; inputs and outputs "
         "are in the order of their numbers"
     )
-    said.append(note("from-segments", message, fusion.line))
-    if not any(found.severity == "error" for found in said):
-        said += undefined(fusion, reader, dict.fromkeys(given, block.numbers[0]))
-    return pruned(finished(fusion, said))
+    diagnostics.append(note("from-segments", message, fusion.line))
+    if not any(found.severity == "error" for found in diagnostics):
+        diagnostics += undefined_values(fusion, reader, dict.fromkeys(given, block.numbers[0]))
+    return pruned(completed(fusion, diagnostics))

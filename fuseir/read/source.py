@@ -1,4 +1,4 @@
-"""From bytes, as they were saved or piped, to clean text in pieces that end with a line."""
+"""Turns the bytes of a file or a pipe into clean text, whatever their compression and encoding."""
 
 from __future__ import annotations
 
@@ -13,13 +13,8 @@ from fuseir.diagnostics import FuseirError
 
 _CHUNK = 1 << 20
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][A-Z0-9])?")
-_TYPOGRAPHY = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None, 0x2212: "-"}
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_TYPOGRAPHY = {0xA0: " ", 0x202F: " ", 0x200B: "", 0xFEFF: "", 0x2212: "-"}
+_BOMS = {"utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)}
 
 
 def _pieces(stream: IO[bytes], progress: Callable[[int], None] | None) -> Iterator[bytes]:
@@ -39,6 +34,7 @@ def _peek(pieces: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
 
 
 def _decompressed(pieces: Iterator[bytes], is_gzip: bool) -> Iterator[bytes]:
+    """Decompress gzip or xz as it arrives, in bounded pieces. A file may hold several streams."""
     import lzma
     import zlib
 
@@ -57,9 +53,8 @@ def _decompressed(pieces: Iterator[bytes], is_gzip: bool) -> Iterator[bytes]:
                 piece = decoder.decompress(data, _CHUNK)
                 total += len(piece)
                 if total > limits.DECOMPRESSED_BYTES:
-                    raise FuseirError(
-                        "too-large", f"it decompresses to more than {limits.DECOMPRESSED_BYTES >> 30} GiB"
-                    )
+                    most = limits.DECOMPRESSED_BYTES >> 30
+                    raise FuseirError("too-large", f"it decompresses to more than {most} GiB")
                 yield piece
                 data = decoder.unused_data if decoder.eof else decoder.unconsumed_tail if is_gzip else b""
                 if not data and not decoder.eof and len(piece) < _CHUNK:
@@ -71,8 +66,8 @@ def _decompressed(pieces: Iterator[bytes], is_gzip: bool) -> Iterator[bytes]:
 
 
 def _encoding(head: bytes) -> str:
-    for mark, name in _BOMS:
-        if head.startswith(mark):
+    for name, marks in _BOMS.items():
+        if head.startswith(marks):
             return name
     even, odd = head[:256:2], head[1:256:2]
     if len(odd) > 3 and odd.count(0) > 0.9 * len(odd) and 0 not in even:
@@ -82,18 +77,19 @@ def _encoding(head: bytes) -> str:
     return "utf-8"
 
 
-def clean(text: str) -> str:
+def _clean(text: str) -> str:
     if "\r" in text:
         text = re.sub(r"\r+\n|\r", "\n", text)
     if "\x1b" in text:
         text = _ESCAPES.sub("", text)
     if not text.isascii():
         for code, plain in _TYPOGRAPHY.items():
-            text = text.replace(chr(code), plain or "")
+            text = text.replace(chr(code), plain)
     return text
 
 
 def text_chunks(stream: IO[bytes], progress: Callable[[int], None] | None = None) -> Iterator[str]:
+    """Yield the text of a stream in pieces of whole lines, with no colour codes and with plain line ends."""
     head, pieces = _peek(_pieces(stream, progress), 8)
     if head.startswith((b"\x1f\x8b", b"\xfd7zXZ\0")):
         head, pieces = _peek(filter(None, _decompressed(pieces, head[0] == 0x1F)), 8)
@@ -110,6 +106,6 @@ def text_chunks(stream: IO[bytes], progress: Callable[[int], None] | None = None
             raise FuseirError("too-large", f"a JSON file may be at most {limits.DUMP_BYTES >> 20} MiB")
         if end:
             lines_seen = True
-            yield clean(text[:end])
-    if last := clean(partial + decoder.decode(b"", True)):
+            yield _clean(text[:end])
+    if last := _clean(partial + decoder.decode(b"", True)):
         yield last if last.endswith("\n") else last + "\n"

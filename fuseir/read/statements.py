@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from fuseir import limits
-from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
+from fuseir.diagnostics import Diagnostic, FuseirError, error, note, warning
 from fuseir.ir import Const, Domains, Op, Scalar, Tensor
 from fuseir.ir.dtypes import FROM_PRINTED, UNKNOWN
 from fuseir.ops import OPAQUE
 from fuseir.ops.builder import scalar_prefix
 from fuseir.ops.spec import Mismatch, Nearby
-from fuseir.read.syntax import ATOM_ONLY, Match, Program, match, parse
+from fuseir.read.syntax import ATOM_ONLY, Match, Postfix, match, parse
 from fuseir.read.tokens import ATOM, SCALAR, Unreadable
 from fuseir.read.values import build, read_atom, split_atoms
 
-Lines = Iterable[tuple[int, str]]
+Lines = list[tuple[int, str]]
+"""Lines of text, each after its number in the log."""
 
 _STARTS = re.compile(rf"\(? ?T\d+_|{SCALAR}(?: ?=|$)|Grouped\w+\(")
 _CONTINUES = re.compile(r"[=,)]|(?:[-+*/%<>&|^]|[<>=!]=|<<|>>|&&|\|\|) .*;$|(?:initial value|allreduce) =")
@@ -27,12 +28,14 @@ _OPEN_ENDS = (",", "(", "(Avg)", "(Var)")
 
 
 class _Plan(NamedTuple):
+    """How to build an op from the atoms of any statement that has one skeleton."""
+
     outputs: int
     name: str
-    programs: tuple[Program, ...]
+    operands: tuple[Postfix, ...]
     match: Match | None
     is_plain: bool
-    """Each operand is one value, so the atoms are the arguments."""
+    """Whether each operand is one atom, so that the atoms are the arguments."""
 
 
 @lru_cache(maxsize=4096)
@@ -43,24 +46,20 @@ def _plan(skeleton: str) -> _Plan:
     if not call.name and not skeleton.endswith(";"):
         raise Unreadable("it stops short")
     found = match(call.name, tuple(keyword for keyword, _ in call.args))
-    if (
-        found
-        and found.spec.results
-        and outputs != len(found.spec.results)
-        and not (outputs == 1 and "$0<<" in found.template)
-    ):
-        found = None
-    programs = tuple(program for _, program in call.args)
-    is_plain = (
-        found is not None
-        and found.variadic is None
-        and all(program is ATOM_ONLY for program in programs)
-        and not set(found.names) & set(found.spec.attributes)
-    )
-    return _Plan(outputs, call.name, programs, found, is_plain)
+    if found is None or not _takes_outputs(found, outputs):
+        return _Plan(outputs, call.name, (), None, False)
+    operands = tuple(operand for _, operand in call.args)
+    is_plain = all(operand is ATOM_ONLY for operand in operands) and set(found.names).isdisjoint(found.spec.attributes)
+    return _Plan(outputs, call.name, operands, found, is_plain and found.variadic is None)
+
+
+def _takes_outputs(found: Match, count: int) -> bool:
+    """Whether an op may be printed with this many outputs. Some releases print only the first."""
+    return len(found.spec.results) in (0, count) or (count == 1 and "$0<<" in found.template)
 
 
 def _attribute(name: str, value: Any) -> Any:
+    """The plain number or word that a printed attribute stands for."""
     if type(value) is tuple:
         return tuple([item.value if isinstance(item, Const) else item for item in value])
     if isinstance(value, str):
@@ -71,8 +70,8 @@ def _attribute(name: str, value: Any) -> Any:
 def _arguments(plan: _Plan, found: Match, atoms: Iterator[Any]) -> dict[str, Any]:
     args: dict[str, Any] = {}
     several = []
-    for name, program in zip(found.names, plan.programs, strict=True):
-        value = next(atoms) if program is ATOM_ONLY else build(program, atoms)
+    for name, operand in zip(found.names, plan.operands, strict=True):
+        value = next(atoms) if operand is ATOM_ONLY else build(operand, atoms)
         if name == found.variadic:
             several.append(value)
         args[name] = _attribute(name, value) if name in found.spec.attributes else value
@@ -102,12 +101,15 @@ class _Values(dict[str, Any]):
         return value
 
     def refine(self, text: str, value: Tensor | Scalar) -> None:
+        """Let later uses of this text see a value whose dtype is now known."""
         self[text] = value
         if isinstance(value, Tensor):
             self.by_name[value.name] = value
 
 
 class StatementReader:
+    """Reads the lists and statements of one body, and collects `ops` and `diagnostics`."""
+
     def __init__(self, domains: Mapping[str, Domains]) -> None:
         self.values = _Values(domains)
         self.ops: list[Op] = []
@@ -116,20 +118,29 @@ class StatementReader:
         """The text of the last statement."""
         self._nearby = Nearby(domains)
 
-    def listed(self, text: str) -> Tensor | Scalar | None:
-        """A line in a list of inputs or outputs: a value, and in some releases its dtype. None for a constant."""
-        found = ATOM.match(text)
+    def read_list(self, lines: Lines, errors: list[Diagnostic]) -> list[tuple[int, Tensor | Scalar]]:
+        """The inputs or outputs that these lines list, each after its line number. Constants are left out."""
+        listed = []
+        for number, line in lines:
+            try:
+                if line and isinstance(value := self._listed(line), Tensor | Scalar):
+                    listed.append((number, value))
+            except Unreadable as why:
+                errors.append(error("unread-statement", f"cannot read an input or output: {why}", number))
+        return listed
+
+    def _listed(self, line: str) -> Any:
+        """The value on one line of a list, with the dtype that some releases print after it."""
+        found = ATOM.match(line)
         if found is None:
-            raise Unreadable(f"`{text[:60]}` is not a value")
-        value, printed = self.values[found[0]], text[found.end() :].strip(", ")
-        if not isinstance(value, Tensor | Scalar):
-            return None
-        if printed in FROM_PRINTED:
-            value = value._replace(dtype=FROM_PRINTED[printed])
-            self.values.refine(found[0], value)
-        return value
+            raise Unreadable(f"`{line[:60]}` is not a value")
+        value, printed = self.values[found[0]], line[found.end() :].strip(", ")
+        if isinstance(value, Tensor | Scalar) and printed in FROM_PRINTED:
+            self.values.refine(found[0], value._replace(dtype=FROM_PRINTED[printed]))
+        return self.values[found[0]]
 
     def read(self, lines: Lines) -> None:
+        """Join the lines into statements, and add an op for each."""
         text, start = "", 0
         for number, line in lines:
             if not line:
@@ -165,9 +176,8 @@ class StatementReader:
         except Unreadable as why:
             name = re.match(r"\(? ?([A-Za-z]+\d*)", text)
             what = f"the statement for {name[1]}" if name else "a statement"
-            self.diagnostics.append(
-                warning("unread-statement", f"cannot read {what}: {why}", line, *name.groups() if name else ())
-            )
+            names = name.groups() if name else ()
+            self.diagnostics.append(warning("unread-statement", f"cannot read {what}: {why}", line, *names))
         except FuseirError as failure:
             raise failure.at(line) from None
 
@@ -182,11 +192,8 @@ class StatementReader:
         if found is None:
             return self._opaque(skeleton, name, count, atoms, line)
         spec = found.spec
-        args = (
-            dict(zip(found.names, atoms[count:], strict=True))
-            if is_plain
-            else _arguments(plan, found, iter(atoms[count:]))
-        )
+        operands = iter(atoms[count:])
+        args = dict(zip(found.names, operands, strict=True)) if is_plain else _arguments(plan, found, operands)
         op = tuple.__new__(Op, (spec.kind, outputs, args, line, found.spelling, (), ()))
         try:
             if spec.recover is not None and (type(outputs[0]) is Tensor or spec.family == "cast"):
@@ -205,15 +212,15 @@ class StatementReader:
         return op
 
     def _opaque(self, skeleton: str, name: str, count: int, atoms: list[Any], line: int) -> Op:
-        holes = [skeleton[found.end() :] for found in re.finditer("@", skeleton)] if not count else []
+        """Keep a statement of an unknown op, with enough to print it again."""
+        rests = [skeleton[found.end() :] for found in re.finditer("@", skeleton)] if not count else []
         # A grouped op has its outputs among its operands, each before an equals sign.
-        made = [at for at, rest in enumerate(holes) if re.match(r"(?: ?\(\w+\),? ?@?)* ?=", rest)] or list(range(count))
+        made = [at for at, rest in enumerate(rests) if re.match(r"(?: ?\(\w+\),? ?@?)* ?=", rest)] or list(range(count))
         outputs = tuple(atoms[at] for at in made if isinstance(atoms[at], Tensor | Scalar))
         if not outputs or len(outputs) != len(made):
             raise Unreadable("it has no output")
-        self.diagnostics.append(
-            warning("unknown-op", f"fuseir does not know the op `{name}`, so it is kept opaque", line, outputs[0].name)
-        )
+        message = f"fuseir does not know the op `{name}`, so it is kept opaque"
+        self.diagnostics.append(warning("unknown-op", message, line, outputs[0].name))
         pieces = skeleton.split("@")
         template = "".join(piece + ("#" if at in made else "@") for at, piece in enumerate(pieces[:-1])) + pieces[-1]
         operands = tuple(atom for at, atom in enumerate(atoms) if at not in made)
@@ -221,7 +228,7 @@ class StatementReader:
 
 
 def _with_dtypes(op: Op, found: Match) -> Op:
-    """Infer what an old dump does not print, and a scalar's dtype where its prefix allows several."""
+    """Infer the dtypes of outputs: an old dump prints none, and a scalar's prefix allows several."""
     outputs = list(op.outputs)
     for at, (value, result) in enumerate(zip(op.outputs, found.spec.results, strict=False)):
         dtype = result.dtype(op.args)

@@ -1,4 +1,7 @@
-"""Parses the skeleton of a statement with the grammar, and matches it to the form of an op."""
+"""Parses the skeleton of a statement with the grammar, and matches it to the form of an op.
+
+A skeleton is a statement with `@` for each atom. A dump has only a few dozen, and each is parsed once.
+"""
 
 from __future__ import annotations
 
@@ -17,21 +20,24 @@ from fuseir.ops.copies import cast_dtypes
 from fuseir.ops.spec import OpSpec, parameters, printed_name
 from fuseir.read.tokens import Unreadable
 
-Program = tuple[tuple[Any, ...], ...]
+Postfix = tuple[tuple[Any, ...], ...]
 """An operand in postfix, so that building it needs no recursion.
 
 The steps are `("atom",)`, `("word", text)`, `("list", count)` and `("apply", name, count)`.
 """
-ATOM_ONLY: Program = (("atom",),)
+ATOM_ONLY: Postfix = (("atom",),)
 
 
 class Call(NamedTuple):
+    """An operator or a function with its operands, each after its keyword if it has one."""
+
     name: str
-    args: tuple[tuple[str | None, Program], ...]
-    """Each with its keyword, if it has one."""
+    args: tuple[tuple[str | None, Postfix], ...]
 
 
 class _Flatten(Transformer[Token, Any]):
+    """Turns each rule of the grammar into a `Call` or a `Postfix`, as the parser reduces it."""
+
     def statement(self, parts: list[Any]) -> tuple[int, Call]:
         count, right = parts
         if isinstance(right, Call):
@@ -56,21 +62,21 @@ class _Flatten(Transformer[Token, Any]):
     def item(self, parts: list[Any]) -> Call:
         return Call("[]", ((None, parts[0]), (None, parts[1])))
 
-    def argument(self, parts: list[Any]) -> tuple[str | None, Program]:
+    def argument(self, parts: list[Any]) -> tuple[str | None, Postfix]:
         return parts[0] and parts[0].rstrip(" ="), parts[1]
 
-    def value(self, parts: list[Any]) -> Program:
+    def value(self, parts: list[Any]) -> Postfix:
         return ATOM_ONLY
 
-    def word(self, parts: list[Any]) -> Program:
+    def word(self, parts: list[Any]) -> Postfix:
         return (("word", str(parts[0])),)
 
-    def inline(self, parts: list[Any]) -> Program:
+    def inline(self, parts: list[Any]) -> Postfix:
         inner = parts[0] if isinstance(parts[0], Call) else Call("", ((None, parts[0]),))
-        return (*(step for _, program in inner.args for step in program), ("apply", inner.name, len(inner.args)))
+        return (*(step for _, operand in inner.args for step in operand), ("apply", inner.name, len(inner.args)))
 
-    def list(self, parts: Any) -> Program:
-        return (*(step for _, program in parts for step in program), ("list", len(parts)))
+    def list(self, parts: Any) -> Postfix:
+        return (*(step for _, operand in parts for step in operand), ("list", len(parts)))
 
 
 @cache
@@ -83,7 +89,7 @@ def _parser() -> Lark:
 
 @lru_cache(maxsize=4096)
 def parse(skeleton: str) -> tuple[int, Call]:
-    """The number of outputs, and the right-hand side."""
+    """Parse a skeleton into its number of outputs and its right-hand side."""
     if len(skeleton) > limits.NESTING:
         depth = 0
         for bracket in re.finditer(r"[({]|([)}])", skeleton):
@@ -94,11 +100,8 @@ def parse(skeleton: str) -> tuple[int, Call]:
         parsed: Any = _parser().parse(skeleton)
     except UnexpectedInput as failure:
         found = str(getattr(failure, "token", None) or getattr(failure, "char", ""))
-        if not found:
-            raise Unreadable("it stops short") from None
-        raise Unreadable(
-            "it has a value where none can stand" if found == "@" else f"`{found[:40]}` is out of place"
-        ) from None
+        why = {"": "it stops short", "@": "it has a value where none can stand"}
+        raise Unreadable(why.get(found, f"`{found[:40]}` is out of place")) from None
     return parsed[0], parsed[1]
 
 
@@ -114,6 +117,8 @@ def _forms() -> dict[str, list[tuple[OpSpec, str, str]]]:
 
 
 class Match(NamedTuple):
+    """The form of an op that a statement was printed in."""
+
     spec: OpSpec
     spelling: str
     template: str
@@ -123,6 +128,7 @@ class Match(NamedTuple):
 
 
 def _bind(template: str, keywords: tuple[str | None, ...]) -> tuple[tuple[str, ...], str | None] | None:
+    """Name each operand after its parameter in a form, and name the variadic one. None if they do not fit."""
     wanted = parameters(template)
     by_keyword = {parameter.keyword: parameter.name for parameter in wanted}
     positional: list[str] = []

@@ -1,4 +1,4 @@
-"""The smallest parts of a dump: tensors, axes, scalar names and constants."""
+"""Patterns for the atoms of a dump: tensors, axes, scalar names and constants, as grammar.lark defines them."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ ATOM = re.compile(
 )
 TENSOR_PARTS = re.compile(rf"(T\d+)_([a-z]+)_?([^\[]*)\[(.*)\]({_SUFFIX})")
 AXES = re.compile(r"([a-z?])([A-Za-z.]+)(\d{1,18})\{([^{}]*)\}([a-z_]*)(?:, ?| ?$)|(\S)")
-"""The last group catches anything that is not an axis."""
+"""Matches each axis in a list. Its last group catches anything that is not one."""
 
 _BY_PREFIX = {"b": "bool", "d": "float64", "f": "float32", "i": "int64", "c": "complex128"}
 _SCALAR_NAME = re.compile(r"([bdfic])\d+")
@@ -32,8 +32,8 @@ class Unreadable(Exception):
     """Text that is not what nvFuser prints."""
 
 
-def scalar_dtype(name: str) -> str:
-    """A prefix covers several dtypes. This gives the one that the frontends use by default."""
+def _scalar_dtype(name: str) -> str:
+    """The dtype of a scalar, by its name. Of the several that a prefix covers, this is the frontends' default."""
     found = _SCALAR_NAME.fullmatch(name)
     return _BY_PREFIX[found[1]] if found else "int64" if "." in name else "unknown"
 
@@ -45,7 +45,7 @@ def read_scalar(text: str) -> Const | Scalar:
         if text[0] in "-0123456789":
             return Const(int(text), "int64") if text.lstrip("-").isdigit() else Const(float(text), "float64")
         if not text.endswith(")"):
-            return Scalar(text, scalar_dtype(text))
+            return Scalar(text, _scalar_dtype(text))
         printed, _, number = text.partition("(")
         dtype = FROM_PRINTED[printed]
         if category(dtype) == COMPLEX:

@@ -14,14 +14,8 @@ from fuseir.read.values import read_axes, read_inline
 
 _TENSOR_NAME = re.compile(r"(T\d+)_[a-z]")
 _DOMAIN = re.compile(r"([a-z ]+) domain ?: ?\((.*)\)")
-_FIELDS = {
-    "root": "root",
-    "logical": "logical",
-    "rfactor": "logical",
-    "allocation": "allocation",
-    "loop": "loop",
-    "leaf": "loop",
-}
+_DOMAINS = ("root", "logical", "allocation", "loop")
+_OLD_NAMES = {"rfactor": "logical", "leaf": "loop"}
 _FLAGS = {"t": True, "f": False, "n": None}
 _TRANSFORM = re.compile(r"(?:Outer split|Split|Merge|Resize|Partition|Combine|\w+\(2D\)): |.* = Swizzle1D\(")
 _AXIS = re.compile(r"([a-z?][A-Za-z.]+\d+\{[^{}]*\}[a-z_]*)")
@@ -52,8 +46,8 @@ def read_domains(lines: Lines, diagnostics: list[Diagnostic]) -> dict[str, Domai
             if domain := _DOMAIN.fullmatch(line):
                 if domain[2] not in known:
                     known[domain[2]] = read_axes(domain[2])
-                if domain[1] in _FIELDS:
-                    block[_FIELDS[domain[1]]] = known[domain[2]]
+                if (name := _OLD_NAMES.get(domain[1], domain[1])) in _DOMAINS:
+                    block[name] = known[domain[2]]
             elif tensor := _TENSOR_NAME.match(line):
                 block = blocks[tensor[1]] = {}
             elif line.startswith("contiguity:"):
@@ -73,6 +67,7 @@ def read_domains(lines: Lines, diagnostics: list[Diagnostic]) -> dict[str, Domai
 
 
 def layout_from(tensor: Tensor, block: Domains | None) -> Layout | None:
+    """An input's contiguity and stride order, if its domains give them."""
     if block is None or block.contiguity is None:
         return None
     allocated = block.allocation or tensor.domain

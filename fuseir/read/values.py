@@ -11,14 +11,15 @@ from fuseir.ir import Axis, Const, Expr, Scalar, ScalarValue, Tensor
 from fuseir.ir.dtypes import FROM_PRINTED, UNKNOWN
 from fuseir.ops import OPAQUE
 from fuseir.ops.copies import cast_dtypes
-from fuseir.read.syntax import Program, match, parse
+from fuseir.ops.traits import Trait
+from fuseir.read.syntax import Postfix, match, parse
 from fuseir.read.tokens import ATOM, AXES, TENSOR_PARTS, Unreadable, read_scalar
 
 # Tens of thousands of these are made each second, and this skips NamedTuple's argument handling.
 _new = tuple.__new__
 
 
-def _apply(name: str, operands: list[Any]) -> Expr:
+def _expression(name: str, operands: list[Any]) -> Expr:
     args = tuple(Scalar(value, UNKNOWN) if isinstance(value, str) else value for value in operands)
     if not all(isinstance(value, Const | Scalar | Expr) for value in args):
         raise Unreadable("only scalars can stand in an inline expression")
@@ -28,7 +29,7 @@ def _apply(name: str, operands: list[Any]) -> Expr:
     spec = found.spec
     if cast := cast_dtypes(name):
         dtype = cast[1]
-    elif (spec.pointwise and spec.recover is None) or spec.kind == "set":
+    elif (Trait.POINTWISE in spec.traits and spec.recover is None) or spec.kind == "set":
         dtype = spec.results[0].dtype(dict(zip(found.names, args, strict=True)))
     else:
         dtype = UNKNOWN
@@ -36,16 +37,17 @@ def _apply(name: str, operands: list[Any]) -> Expr:
     return Expr(spec.kind, args, dtype, None if spec.forms[0].names == (name,) else name)
 
 
-def build(program: Program, atoms: Iterator[Any]) -> Any:
+def build(operand: Postfix, atoms: Iterator[Any]) -> Any:
+    """Build one operand, taking as many of `atoms` as it has."""
     stack: list[Any] = []
-    for step in program:
+    for step in operand:
         if step[0] == "atom":
             stack.append(next(atoms))
         elif step[0] == "word":
             stack.append(step[1])
         else:
             start = len(stack) - step[-1]
-            stack[start:] = [tuple(stack[start:]) if step[0] == "list" else _apply(step[1], stack[start:])]
+            stack[start:] = [tuple(stack[start:]) if step[0] == "list" else _expression(step[1], stack[start:])]
     return stack[0]
 
 
@@ -58,6 +60,7 @@ def split_atoms(text: str) -> tuple[str, list[str]]:
 
 
 def read_inline(text: str) -> ScalarValue:
+    """Read a size, which may be an expression that is spelled out inline."""
     skeleton, atoms = split_atoms(text)
     if skeleton == "@" and "{" not in text:
         return read_scalar(text)
