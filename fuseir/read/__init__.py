@@ -86,6 +86,7 @@ def _json_text(chunks: Iterator[str]) -> str:
 
 
 def _fusions(chunks: Iterator[str], diagnostics: list[Diagnostic]) -> Iterator[Fusion]:
+    """Read JSON, or else a log's dumps as they arrive and then its scripts."""
     head = ""
     while len(head.strip()) < 2 and (chunk := next(chunks, "")):
         head = head[-_KEPT_BYTES:] + chunk

@@ -224,6 +224,7 @@ def load_json(text: str) -> Any:
 
 
 def read_json(text: str) -> list[Fusion]:
+    """Load the fusions of a JSON file. Raises FuseirError, naming the fusion, if one is damaged."""
     document = load_json(text)
     version = document.get("version")
     if type(version) is not int or not isinstance(document.get("fusions"), list):

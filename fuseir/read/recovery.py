@@ -1,4 +1,4 @@
-"""Recovers what no is_float_call statement shows, from the rest of its body."""
+"""Recovers what no single statement shows, from the rest of its body."""
 
 from __future__ import annotations
 

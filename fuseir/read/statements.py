@@ -182,6 +182,7 @@ class StatementReader:
             raise failure.at(line) from None
 
     def _op(self, text: str, line: int) -> Op:
+        """Build the op of one statement, and recover what its text leaves out."""
         skeleton, texts = split_atoms(text)
         count, name, _, found, is_plain = plan = _plan(skeleton)
         atoms = [self.values[atom] for atom in texts]

@@ -39,6 +39,7 @@ def _scalar_dtype(name: str) -> str:
 
 
 def read_scalar(text: str) -> Const | Scalar:
+    """Read a scalar's name or a constant."""
     try:
         if text.lower() in ("true", "false"):
             return Const(text.lower() == "true", "bool")

@@ -38,6 +38,7 @@ def _transform(text: str, line: int) -> Transform:
 
 
 def read_domains(lines: Lines, diagnostics: list[Diagnostic]) -> dict[str, Domains]:
+    """Read each tensor's domains, by its name. A line that cannot be read adds a warning."""
     blocks: dict[str, dict[str, Any]] = {}
     block: dict[str, Any] = {}
     known: dict[str, tuple[Axis, ...]] = {}

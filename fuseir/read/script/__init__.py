@@ -18,7 +18,6 @@ def read_scripts(text: str, first_line: int = 1, diagnostics: list[Diagnostic] |
         failure = raised
     if diagnostics is None:
         raise failure
-    diagnostics.append(
-        warning("unread-script", f"skipped a script in the log: {failure.diagnostic.message}", failure.diagnostic.line)
-    )
+    found = failure.diagnostic
+    diagnostics.append(warning("unread-script", f"skipped a script in the log: {found.message}", found.line))
     return []

@@ -10,11 +10,11 @@ from fuseir.frontend import CALLS, METHODS
 from fuseir.frontend.definition import DataType
 from fuseir.ir import Example, Tensor, dtypes
 from fuseir.read.script import tensors
-from fuseir.read.script.data import CHANGING, CONTAINERS, FAILURES, ITERTOOLS, MATH, call_method, is_instance, items_of
+from fuseir.read.script.data import CONTAINERS, FAILURES, ITERTOOLS, MATH, MUTATING, call_method, is_instance, items_of
 from fuseir.read.script.definitions import DEFINITION, Definitions
 from fuseir.read.script.effects import BUILDING, is_shuffle
 from fuseir.read.script.objects import (
-    UNREAD,
+    UNKNOWN_TYPES,
     Builtin,
     Class,
     Function,
@@ -31,12 +31,14 @@ _RUNNING = ("execute", "validate", "manual_execute", "repro_script_for")
 
 
 class Calls(Definitions):
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        self._calling: Any = None
-        self._default_dtype: Any = DataType("float32")
+    """Adds attributes and calls to the script reader."""
+
+    _call_node: Any = None
+    """The call that a built-in is carrying out, for its line and its text."""
+    _default_dtype: Any = DataType("float32")
 
     def _imported(self, path: str) -> Any:
+        """What a dotted name from another module stands for."""
         module, _, name = path.rpartition(".")
         if name == "FusionDefinition":
             return DEFINITION
@@ -49,11 +51,7 @@ class Calls(Definitions):
         if path in ("torch.set_default_dtype", "torch.set_default_device"):
             setting = "default_device" if name.endswith("device") else "_default_dtype"
             return Builtin(partial(setattr, self, setting), takes_unknowns=True)
-        if (
-            module in ("math", "torch", "numpy")
-            and name in MATH
-            and (module == "math" or isinstance(MATH[name], float))
-        ):
+        if name in MATH and (module == "math" or (module in ("torch", "numpy") and isinstance(MATH[name], float))):
             return MATH[name]
         if path == "torch.is_tensor":
             return Builtin(lambda value: is_instance(value, Imported("torch.Tensor")))
@@ -67,7 +65,7 @@ class Calls(Definitions):
 
     def _call_torch(self, name: str, /, *args: Any, **options: Any) -> Any:
         for key in tensors.INCIDENTAL:
-            if isinstance(options.get(key), UNREAD):
+            if isinstance(options.get(key), UNKNOWN_TYPES):
                 options[key] = "cuda" if key == "device" else None
         if found := find([args, options], Unknown, 2):
             return found
@@ -78,29 +76,29 @@ class Calls(Definitions):
             made = made._replace(dtype=self._default_dtype.name)
         return made if options.get("device") is not None else tensors.METHODS["to"](made, device=self.default_device)
 
-    def _changing(self, owner: Any, change: Any) -> Builtin:
-        """A method that changes a list, a dict or a tensor. If it cannot be followed, its owner is unknown too."""
+    def _mutator(self, owner: Any, change: Any) -> Builtin:
+        """Wrap a method that changes a list, a dict or a tensor. If it fails, its owner becomes unknown."""
 
         def call(*args: Any, **options: Any) -> Any:
             try:
                 result = change(*args, **options)
             except FAILURES:
-                self.spoil(owner, result := self.unknown(self._calling))
+                self.invalidate(owner, result := self.unknown(self._call_node))
             if isinstance(owner, Example):
-                self.becomes(owner, result)
+                self.supersede(owner, result)
             else:
-                self.spend(len(owner) // 64, self._calling.lineno)
+                self.count_steps(len(owner) // 64, self._call_node.lineno)
             return result
 
         return Builtin(call, takes_unknowns=True)
 
     def _map(self, function: Any, *lists: Any) -> list[Any]:
-        node = self._calling
+        node = self._call_node
         return [self.call(function, list(args), {}, node) for args in zip(*map(items_of, lists), strict=False)]
 
     def _exec(self, *_: Any) -> None:
-        if not any(instance.definition and instance.definition.outputs for instance in self._instances):
-            raise self.unknown(self._calling).refusal()
+        if not self._has_whole_fusion():
+            raise self.unknown(self._call_node).refusal()
 
     def _partial(self, callee: Any, *args: Any, **keywords: Any) -> Any:
         node = getattr(callee, "node", None) or ast.Name("partial", lineno=1)
@@ -109,18 +107,17 @@ class Calls(Definitions):
         )
 
     def _abs(self, value: Any) -> Any:
-        return (
-            self.call_op(value.owner, "abs", [value], {}, self._calling.lineno)
-            if isinstance(value, Handle)
-            else abs(value)
-        )
+        if isinstance(value, Handle):
+            return self.call_op(value.owner, "abs", [value], {}, self._call_node.lineno)
+        return abs(value)
+
+    def _op(self, owner: Instance, name: str, line: int, *first: Any) -> Builtin:
+        """The function `fd.ops.NAME`. As a method of a tensor, it has that tensor as its `first` argument."""
+        return Builtin(lambda *args, **keywords: self.call_op(owner, name, [*first, *args], keywords, line), True)
 
     def attribute(self, owner: Any, name: str, node: Any) -> Any:
         if isinstance(owner, Operators):
-            return Builtin(
-                lambda *args, **keywords: self.call_op(owner.owner, name, args, keywords, node.lineno),
-                takes_unknowns=True,
-            )
+            return self._op(owner.owner, name, node.lineno)
         if isinstance(owner, Instance):
             own = owner.attributes
             return own[name] if name in own else self._member(owner, owner.kind.members, name, node)
@@ -134,22 +131,17 @@ class Calls(Definitions):
             if name == "dtype":
                 return Builtin(lambda: DataType(owner.value.dtype))
             if name in CALLS:
-                return Builtin(
-                    lambda *args, **keywords: self.call_op(owner.owner, name, [owner, *args], keywords, node.lineno),
-                    takes_unknowns=True,
-                )
+                return self._op(owner.owner, name, node.lineno, owner)
             self._drop_schedule(owner.owner, node.lineno)
         if isinstance(owner, Example) and tensors.is_in_place(name):
-            return self._changing(owner, partial(tensors.in_place, owner, name))
+            return self._mutator(owner, partial(tensors.in_place, owner, name))
+        if isinstance(owner, Example) and name in tensors.ATTRIBUTES:
+            return tensors.ATTRIBUTES[name](owner)
         if isinstance(owner, Example):
-            return (
-                tensors.ATTRIBUTES[name](owner)
-                if name in tensors.ATTRIBUTES
-                else Builtin(partial(tensors.METHODS[name], owner))
-            )
+            return Builtin(partial(tensors.METHODS[name], owner))
         if type(owner) in CONTAINERS:
             method = partial(call_method, owner, name)
-            return self._changing(owner, method) if name in CHANGING else Builtin(method)
+            return self._mutator(owner, method) if name in MUTATING else Builtin(method)
         if isinstance(owner, Class) and name in owner.members:
             member = owner.members[name]
             return self._partial(member, owner) if getattr(member, "binding", None) == "classmethod" else member
@@ -168,11 +160,8 @@ class Calls(Definitions):
         if name == "ops":
             return Operators(instance)
         if name in METHODS:
-            return Builtin(
-                lambda *args, **keywords: self._invoke(instance, name, METHODS[name], args, keywords, node.lineno),
-                True,
-                instance,
-            )
+            invoke = partial(self._invoke, instance, name, METHODS[name])
+            return Builtin(lambda *args, **keywords: invoke(args, keywords, node.lineno), True, instance)
         if name in _RUNNING:
             return Builtin(partial(self._execute, instance, node.lineno), takes_unknowns=True)
         if name == "sched":
@@ -181,7 +170,7 @@ class Calls(Definitions):
 
     def call(self, callee: Any, args: list[Any], keywords: dict[str, Any], node: Any) -> Any:
         if isinstance(callee, Builtin):
-            self._calling = node
+            self._call_node = node
             if not callee.takes_unknowns and (found := find([args, keywords], Unknown, 2)):
                 self.skip_call(args, found)
                 return found
@@ -190,7 +179,7 @@ class Calls(Definitions):
             except FAILURES:
                 self.skip_call([*args, *keywords.values()], self.unknown(node))
                 return self.unknown(node)
-            self.spend(len(result) if type(result) in (list, tuple, dict) else 0, node.lineno)
+            self.count_steps(len(result) if type(result) in (list, tuple, dict) else 0, node.lineno)
             return result
         if isinstance(callee, Function):
             return self.call_function(callee, args, keywords, node.lineno)
@@ -202,6 +191,7 @@ class Calls(Definitions):
         return self._call_unknown(callee, args, keywords, node)
 
     def _call_unknown(self, callee: Any, args: list[Any], keywords: dict[str, Any], node: Any) -> Any:
+        """Account for a call of code that the reader cannot see."""
         result = self.unknown(node)
         function = getattr(args[0], "wraps", args[0]) if args else None
         if isinstance(function, Function) and self._takes_definition(function):
@@ -212,9 +202,9 @@ class Calls(Definitions):
             return self._execute(instance, node.lineno, args[1] if len(args) > 1 else keywords.get("inputs"))
         passed = find([args, keywords], (Instance, Operators), 3)
         definition = passed and getattr(passed, "owner", passed).definition
-        if definition is not None and (self.open_definitions or not definition.outputs):
+        if definition is not None and (self.is_defining or not definition.outputs):
             raise result.refusal()
         self.skip_call([*args, *keywords.values()], result)
         if args and is_shuffle(node):
-            self.spoil(args[0], result)
+            self.invalidate(args[0], result)
         return result

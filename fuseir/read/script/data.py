@@ -8,38 +8,27 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from fuseir.ir import Example
-from fuseir.read.script.objects import UNREAD, Builtin, Imported, Instance
+from fuseir.read.script.objects import UNKNOWN_TYPES, Builtin, Imported, Instance
 
 FAILURES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-"""What working out plain data can raise. The script itself may be at fault, so the result is only unknown."""
+"""What evaluating plain data can raise. The script itself may be at fault, so the result is only unknown."""
 LONGEST = 1 << 20
 CONTAINERS = (list, tuple, range, str, dict)
 _NUMBERS = (bool, int, float, complex)
 _MOST_COMPARED = 4096
 
-CHANGING = {
-    "append",
-    "clear",
-    "extend",
-    "insert",
-    "pop",
-    "popitem",
-    "remove",
-    "reverse",
-    "setdefault",
-    "sort",
-    "update",
-}
+_LIST_MUTATORS = {"append", "clear", "extend", "insert", "pop", "remove", "reverse", "sort"}
+MUTATING = _LIST_MUTATORS | {"popitem", "setdefault", "update"}
 """The methods that change a list or a dict."""
 _READING = ("copy", "index", "count", "items", "keys", "values", "get")
 
 
 def comparable(value: Any) -> Any:
-    """The value, if Python compares and hashes it as the script would, and soon: shared parts can make it vast."""
+    """Return the value if it is plain data that is quick to compare and hash, and raise otherwise."""
     waiting, seen = [value], 0
     while waiting:
         part = waiting.pop()
-        if isinstance(part, (*UNREAD, Example, Instance)):
+        if isinstance(part, (*UNKNOWN_TYPES, Example, Instance)):
             raise TypeError("not plain data")
         if type(part) in (list, tuple, dict):
             if (seen := seen + len(part)) > _MOST_COMPARED:
@@ -49,13 +38,14 @@ def comparable(value: Any) -> Any:
 
 
 def items_of(value: Any) -> Sequence[Any]:
+    """The items of a container of plain data. Raises TypeError for anything else."""
     if type(value) not in CONTAINERS or len(value) > LONGEST:
         raise TypeError("not a short sequence")
     return list(value)
 
 
 def call_method(owner: Any, name: str, /, *args: Any, **options: Any) -> Any:
-    if name not in CHANGING and name not in _READING:
+    if name not in MUTATING and name not in _READING:
         raise AttributeError(name)
     if type(owner) is dict:
         comparable(list(_dict(*args)) if name == "update" else args[:1])
@@ -83,19 +73,24 @@ def _on_items(function: Callable[..., Any]) -> Builtin:
 
 
 def _length(value: Any) -> int:
-    if type(value) in CONTAINERS:
-        return len(value)
-    return int(value.shape[0])
+    return len(value) if type(value) in CONTAINERS else int(value.shape[0])
+
+
+def _bool(value: Any) -> bool:
+    if type(value) not in _NUMBERS:
+        raise TypeError("not a number")
+    return bool(value)
 
 
 def is_instance(value: Any, kinds: Any) -> bool:
-    if isinstance(value, (*UNREAD, Instance)):
+    if isinstance(value, (*UNKNOWN_TYPES, Instance)):
         raise TypeError("its class is not known")
     names = {BUILTINS[name]: name for name in ("bool", "complex", "dict", "float", "int", "list", "tuple")}
     names[Imported("torch.Tensor")] = "Tensor"
     listed = kinds if type(kinds) is tuple else (kinds,)
-    own = {"Tensor"} if isinstance(value, Example) else {type(value).__name__, *["int"] * (type(value) is bool)}
-    return not own.isdisjoint([names[None if type(kind) is tuple else kind] for kind in listed])
+    wanted = [names[None if type(kind) is tuple else kind] for kind in listed]
+    own = "Tensor" if isinstance(value, Example) else type(value).__name__
+    return own in wanted or (own == "bool" and "int" in wanted)
 
 
 def _numeric(function: Callable[..., Any]) -> Builtin:
@@ -116,7 +111,7 @@ BUILTINS: dict[str, Any] = {
     "isinstance": Builtin(is_instance),
     "len": Builtin(_length),
     "sorted": _on_items(lambda items, **options: sorted(comparable(items), **options)),
-    "bool": Builtin(lambda value: bool(value) if type(value) in _NUMBERS else int("not a number")),
+    "bool": Builtin(_bool),
     "print": Builtin(lambda *args, **options: None, takes_unknowns=True),
     "__name__": "__main__",
     # Some releases print these bare.

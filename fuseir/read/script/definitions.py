@@ -12,15 +12,7 @@ from fuseir.frontend import CALLS, invoke
 from fuseir.frontend.definition import Definition
 from fuseir.ir import Const, Example, Expr, Scalar, Tensor
 from fuseir.ops.spec import Mismatch
-from fuseir.read.script.objects import (
-    UNREAD,
-    Class,
-    Function,
-    Handle,
-    Instance,
-    Unknown,
-    find,
-)
+from fuseir.read.script.objects import UNKNOWN_TYPES, Class, Function, Handle, Instance, Unknown, find
 from fuseir.read.script.statements import Statements
 
 DEFINITION = Class({}, is_definition=True)
@@ -28,12 +20,12 @@ _TENSOR_NAME = re.compile(r"(?:T|t|tv)(\d{1,9})")
 
 
 def _flattened(values: Sequence[Any]) -> list[Any]:
-    """By exact type, since a tensor's description is a tuple too."""
+    """Splice lists and tuples into one list. The test is by exact type, since an `Example` is a tuple too."""
     return [item for value in values for item in (value if type(value) in (list, tuple) else (value,))]
 
 
 def _unwrap(value: Any) -> Any:
-    """No call takes a list of lists."""
+    """Replace handles with the fusion's values, one level deep: no call takes a list of lists."""
     if type(value) in (list, tuple):
         return [item.value if isinstance(item, Handle) else item for item in value]
     return value.value if isinstance(value, Handle) else value
@@ -46,6 +38,8 @@ def _wrap(owner: Instance, value: Any) -> Any:
 
 
 class Definitions(Statements):
+    """Adds `FusionDefinition` objects to the script reader."""
+
     def __init__(self, text: str) -> None:
         super().__init__(len(text))
         self._instances: list[Instance] = []
@@ -69,7 +63,7 @@ class Definitions(Statements):
         return instance
 
     def _define(self, instance: Instance) -> None:
-        """A subclass has its `definition` called when it first runs."""
+        """Call the `definition` method of a subclass, as nvFuser does when the fusion first runs."""
         members = instance.kind.members
         if isinstance(members.get("definition"), Function) and instance.definition and not instance.definition.outputs:
             with self.defining():
@@ -78,25 +72,17 @@ class Definitions(Statements):
                 self._drop_schedule(instance, instance.line)
 
     def _drop_schedule(self, instance: Instance, line: int) -> None:
-        self._warn(
-            instance,
-            "schedule-dropped",
-            "the script schedules or shards the fusion by hand; only its definition is read",
-            line,
-        )
+        message = "the script schedules or shards the fusion by hand; only its definition is read"
+        self._warn(instance, "schedule-dropped", message, line)
 
     def _execute(self, instance: Instance, line: int, inputs: Any = None, *rest: Any, **options: Any) -> Unknown:
         self._define(instance)
-        if not instance.attributes.get("*ran"):
-            instance.attributes["*ran"] = True
+        if not instance.has_run:
+            instance.has_run = True
             self._record_inputs(instance, inputs, line)
         if used := [name for name in ("_enable_options", "_disable_options") if options.get(name)]:
-            self._warn(
-                instance,
-                "options-dropped",
-                f"`{used[0]}` is not carried over; set NVFUSER_ENABLE or NVFUSER_DISABLE",
-                line,
-            )
+            message = f"`{used[0]}` is not carried over; set NVFUSER_ENABLE or NVFUSER_DISABLE"
+            self._warn(instance, "options-dropped", message, line)
         return Unknown("the results of running a fusion", line)
 
     def _record_inputs(self, instance: Instance, inputs: Any, line: int | None) -> None:
@@ -106,25 +92,16 @@ class Definitions(Statements):
         flat = list(map(self.current, _flattened(inputs)))
         if len(flat) != len(definition.inputs):
             if line is not None and not find(flat, Unknown):
-                self._warn(
-                    instance,
-                    "input-count",
-                    f"the script passes {len(flat)} inputs to a fusion that takes {len(definition.inputs)}; "
-                    "ignored them",
-                    line,
-                )
+                message = f"the script passes {len(flat)} inputs to a fusion that takes {len(definition.inputs)}"
+                self._warn(instance, "input-count", f"{message}; ignored them", line)
             return
         for at, value in enumerate(flat):
             if isinstance(value, Example | int | float | complex):
                 definition.examples[at] = value if isinstance(value, Example) else Example(value=value)
 
     def named(self, name: str, value: Any) -> None:
-        if (
-            isinstance(value, Handle)
-            and isinstance(value.value, Tensor)
-            and not value.is_named
-            and value.owner.definition
-        ):
+        is_new_tensor = isinstance(value, Handle) and isinstance(value.value, Tensor) and not value.is_named
+        if is_new_tensor and value.owner.definition:
             value.is_named = True
             found = _TENSOR_NAME.fullmatch(name)
             if found and (wanted := f"T{int(found[1])}") not in value.owner.names:
@@ -133,7 +110,10 @@ class Definitions(Statements):
 
     def is_building(self) -> bool:
         latest = self._instances[-1].definition if self._instances else None
-        return bool(self.open_definitions or (latest and latest.inputs and not latest.outputs))
+        return bool(self.is_defining or (latest and latest.inputs and not latest.outputs))
+
+    def _has_whole_fusion(self) -> bool:
+        return any(instance.definition and instance.definition.outputs for instance in self._instances)
 
     def call_op(self, owner: Instance, name: str, args: Sequence[Any], keywords: dict[str, Any], line: int) -> Any:
         if name not in CALLS:
@@ -143,27 +123,23 @@ class Definitions(Statements):
     def _invoke(
         self, owner: Instance, name: str, function: Any, args: Sequence[Any], keywords: dict[str, Any], line: int
     ) -> Any:
+        """Make one frontend call on a definition, and return handles for its results."""
         given = [*args, *keywords.values()]
-        self.spend(20, line)
+        self.count_steps(20, line)
         for value in given:
             if isinstance(value, Handle):
                 value.is_named = True
-            elif found := find(value, UNREAD):
+            elif found := find(value, UNKNOWN_TYPES):
                 raise (found if isinstance(found, Unknown) else Unknown(f"`{found.path}`", line)).refusal(line)
         if any(isinstance(item, Handle) and item.owner is not owner for item in _flattened(given)):
             raise FuseirError("bad-call", f"this call of `fd.{name}` uses a value of another FusionDefinition", line)
         assert owner.definition is not None
         owner.definition.line = line
+        options = {key: _unwrap(value) for key, value in keywords.items()}
         try:
-            result = invoke(
-                function,
-                owner.definition,
-                list(map(_unwrap, args)),
-                {key: _unwrap(value) for key, value in keywords.items()},
-            )
+            result = invoke(function, owner.definition, list(map(_unwrap, args)), options)
         except Mismatch as why:
             raise FuseirError("bad-call", f"nvFuser would reject this call of `fd.{name}`: {why}", line) from None
         # A call that changes nothing returns its operand.
-        return next((value for value in given if isinstance(value, Handle) and value.value is result), None) or _wrap(
-            owner, result
-        )
+        same = next((value for value in given if isinstance(value, Handle) and value.value is result), None)
+        return same or _wrap(owner, result)

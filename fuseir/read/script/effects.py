@@ -1,4 +1,4 @@
-"""Passes over code that may or may not run: whatever it could change becomes unknown."""
+"""Skips code that may or may not run: whatever it could change becomes unknown."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 from fuseir.frontend import METHODS
 from fuseir.ir import Example
-from fuseir.read.script.data import CHANGING
+from fuseir.read.script.data import MUTATING
 from fuseir.read.script.expressions import Expressions
 from fuseir.read.script.objects import Builtin, Class, Function, Imported, Instance, Scope, Unknown
 from fuseir.read.script.tensors import is_in_place
@@ -25,6 +25,7 @@ def _builds_here(node: ast.AST) -> bool:
 
 
 def builds(node: ast.AST) -> bool:
+    """Whether any part of this code adds to a definition."""
     return any(map(_builds_here, ast.walk(node)))
 
 
@@ -43,11 +44,11 @@ def _bound_name(node: ast.AST) -> str | None:
     return None if isinstance(node, ast.alias) else getattr(node, "name", None) or getattr(node, "rest", None)
 
 
-def _changed_by(node: ast.AST) -> ast.expr | None:
-    """The expression whose value this changes in place."""
+def _mutated_by(node: ast.AST) -> ast.expr | None:
+    """The expression whose value this node changes in place, if any."""
     if isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load):
         return node.value
-    if isinstance(node, ast.Attribute) and (node.attr in CHANGING or is_in_place(node.attr)):
+    if isinstance(node, ast.Attribute) and (node.attr in MUTATING or is_in_place(node.attr)):
         return node.value
     if isinstance(node, ast.Call) and node.args and is_shuffle(node):
         return node.args[0]
@@ -55,7 +56,7 @@ def _changed_by(node: ast.AST) -> ast.expr | None:
 
 
 def is_shuffle(call: ast.AST) -> bool:
-    """Any other function from outside the script is taken to leave its arguments alone."""
+    """Whether it calls `shuffle`, the one function from outside the script that is taken to change its argument."""
     callee = getattr(call, "func", None)
     return getattr(callee, "attr", getattr(callee, "id", None)) == "shuffle"
 
@@ -67,10 +68,12 @@ def _is_same_import(old: Any, new: Any) -> bool:
 
 
 class Effects(Expressions):
+    """Adds to the script reader the effects of code that it skips."""
+
     def __init__(self, length: int) -> None:
         super().__init__(length)
         self.classes: list[Class] = []
-        self.open_definitions = 0
+        self.is_defining = False
         self._exits: list[tuple[type, list[Unknown]]] = []
 
     @abstractmethod
@@ -79,11 +82,12 @@ class Effects(Expressions):
 
     @contextlib.contextmanager
     def defining(self, does: bool = True) -> Iterator[None]:
-        self.open_definitions += does
+        """Mark a definition as under way inside this block, if it `does` open one."""
+        was_defining, self.is_defining = self.is_defining, self.is_defining or does
         try:
             yield
         finally:
-            self.open_definitions -= does
+            self.is_defining = was_defining
 
     def imports(self, node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Any]]:
         for alias in node.names:
@@ -97,11 +101,11 @@ class Effects(Expressions):
         if isinstance(owner, Instance | Class):
             (owner.attributes if isinstance(owner, Instance) else owner.members)[name] = value
         elif isinstance(owner, Example) and name == "requires_grad":
-            self.becomes(owner, owner._replace(requires_grad=value is True))
+            self.supersede(owner, owner._replace(requires_grad=value is True))
         elif isinstance(owner, Example) and name == "data":
-            self.becomes(owner, Unknown("a tensor whose `data` was replaced", None))
+            self.supersede(owner, Unknown("a tensor whose `data` was replaced", None))
 
-    def spoil(self, value: Any, why: Unknown, inside: bool = False) -> None:
+    def invalidate(self, value: Any, why: Unknown, inside: bool = False) -> None:
         """Forget what a list, a dict or a tensor holds, and with `inside` what the things in it hold too."""
         waiting, seen = [value], set()
         while waiting:
@@ -109,10 +113,10 @@ class Effects(Expressions):
                 continue
             seen.add(id(value))
             if inside and type(value) in (list, tuple, dict):
-                self.spend(len(value), why.line or 1)
+                self.count_steps(len(value), why.line or 1)
                 waiting += value.values() if type(value) is dict else value
             if type(value) in (list, dict, Example):
-                self.becomes(value, why)
+                self.supersede(value, why)
             if type(value) is list:
                 value[:] = [why]  # For whoever reaches it through another container.
             elif type(value) is dict:
@@ -120,21 +124,21 @@ class Effects(Expressions):
                 value[why] = why
 
     @contextlib.contextmanager
-    def may_be_left(self, body: Sequence[ast.AST], scope: Scope, by: type) -> Iterator[list[Unknown]]:
-        """For a function's body or a loop. If skipped code may have left it early, what it did is in doubt.
+    def watching_exits(self, body: Sequence[ast.AST], scope: Scope, by: type) -> Iterator[list[Unknown]]:
+        """Run a function's body or a loop, and invalidate what it wrote if skipped code may have left it early.
 
-        One that defines a whole fusion is not: the fusion exists only in the runs that get that far.
+        One that defines a whole fusion is spared: the fusion exists only in the runs that get that far.
         """
-        doubts: list[Unknown] = []
-        self._exits.append((by, doubts))
+        early_exits: list[Unknown] = []
+        self._exits.append((by, early_exits))
         try:
-            yield doubts
+            yield early_exits
         finally:
             self._exits.pop()
-            if doubts and any(map(builds, body)):
-                doubts.clear()
-            elif doubts:
-                self._forget(body, doubts[0], scope, set())
+            if early_exits and any(map(builds, body)):
+                early_exits.clear()
+            elif early_exits:
+                self._invalidate_writes(body, early_exits[0], scope, set())
 
     def skip(self, nodes: Sequence[ast.AST], why: Unknown, scope: Scope) -> None:
         for part in (part for node in nodes for part in ast.walk(node)):
@@ -146,11 +150,11 @@ class Effects(Expressions):
         for kind, part in (*returns, *breaks):
             if self.is_building():
                 raise why.refusal(part.lineno)
-            next((doubts for by, doubts in reversed(self._exits) if by is kind), []).append(why)
-        self._forget(nodes, why, scope, set())
+            next((early_exits for by, early_exits in reversed(self._exits) if by is kind), []).append(why)
+        self._invalidate_writes(nodes, why, scope, set())
 
     def skip_call(self, callees: Any, why: Unknown, seen: set[Function] | None = None) -> None:
-        """The script's own functions among these may be called any number of times."""
+        """Invalidate what the script's own functions among `callees` would change, however often they are called."""
         is_passed_on, seen = seen is None, set() if seen is None else seen
         for callee in callees if type(callees) is list else [callees]:
             function = getattr(callee, "wraps", callee)
@@ -158,31 +162,32 @@ class Effects(Expressions):
                 raise why.refusal()
             if isinstance(function, Function) and function not in seen:
                 seen.add(function)
-                function.hidden_call = why if is_passed_on else function.hidden_call
+                function.skipped_call = why if is_passed_on else function.skipped_call
                 node = function.node
                 if builds(node) and self.is_building():
                     raise why.refusal(node.lineno)
                 parameters = {part.arg: why for part in ast.walk(node.args) if isinstance(part, ast.arg)}
                 body = node.body if isinstance(node.body, list) else [node.body]
-                self._forget(body, why, function.scope.new_child(parameters), seen)
+                self._invalidate_writes(body, why, function.scope.new_child(parameters), seen)
 
-    def _forget(self, nodes: Sequence[ast.AST], why: Unknown, scope: Scope, seen: set[Function]) -> None:
+    def _invalidate_writes(self, nodes: Sequence[ast.AST], why: Unknown, scope: Scope, seen: set[Function]) -> None:
+        """Make unknown every name, attribute and container that this code could assign or change."""
         parts = [part for node in nodes for part in ast.walk(node)]
-        self.spend(len(parts), why.line or 1)
+        self.count_steps(len(parts), why.line or 1)
         # What is bound in here, or is a parameter, may stand for anything that the code names.
         bound = {name for part in own_nodes(nodes) if (name := _bound_name(part))}
         named = [scope.get(part.id) for part in parts if isinstance(part, ast.Name)]
         bare_calls = {part.func for part in parts if isinstance(part, ast.Call) and not part.args + part.keywords}
         for part in parts:
             if isinstance(part, ast.Name) and part not in bare_calls and isinstance(scope.get(part.id), Function):
-                scope[part.id].hidden_call = why
+                scope[part.id].skipped_call = why
         methods = {part.attr for part in parts if isinstance(part, ast.Attribute)}
         callees = [*named, *(kind.members.get(name) for kind in self.classes for name in methods & kind.members.keys())]
         callees += [value.members.get("__init__") for value in named if isinstance(value, Class)]
         inner = [part for value in callees if isinstance(value, Function) for part in ast.walk(value.node)]
-        self.spend(len(inner), why.line or 1)
-        if any(_changed_by(part) for part in inner):
-            self.spoil(tuple(value for value in named if type(value) is not Example), why, inside=True)
+        self.count_steps(len(inner), why.line or 1)
+        if any(_mutated_by(part) for part in inner):
+            self.invalidate(tuple(value for value in named if type(value) is not Example), why, inside=True)
         for part in (*parts, *inner):
             if isinstance(part, ast.Attribute) and not isinstance(part.ctx, ast.Load):
                 for owner in named:
@@ -194,20 +199,20 @@ class Effects(Expressions):
             elif isinstance(part, ast.Import | ast.ImportFrom):
                 for name, value in self.imports(part):
                     scope[name] = value if _is_same_import(scope.get(name, value), value) else why
-            elif (changed := _changed_by(part)) is not None:
-                self._spoil_at(changed, why, scope, bound if not isinstance(part, ast.AugAssign) else set(), named)
+            elif (changed := _mutated_by(part)) is not None:
+                self._invalidate_at(changed, why, scope, set() if isinstance(part, ast.AugAssign) else bound, named)
         self.skip_call(callees, why, seen)
         scope.update(dict.fromkeys(bound, why))
 
-    def _spoil_at(self, place: ast.expr, why: Unknown, scope: Scope, bound: set[str], named: list[Any]) -> None:
+    def _invalidate_at(self, place: ast.expr, why: Unknown, scope: Scope, bound: set[str], named: list[Any]) -> None:
         path = []
         while isinstance(place, ast.Attribute | ast.Subscript):
             path.append(place)
             place = place.value
         if not isinstance(place, ast.Name) or place.id in bound:
-            self.spoil(tuple(named), why, inside=True)
+            self.invalidate(tuple(named), why, inside=True)
             return
         value = scope.get(place.id)
         while path and isinstance(value, Instance) and isinstance(step := path.pop(), ast.Attribute):
             value = value.attributes.get(step.attr, value.kind.members.get(step.attr))
-        self.spoil(value, why, inside=bool(path))
+        self.invalidate(value, why, inside=bool(path))

@@ -1,4 +1,4 @@
-"""Works out a script's expressions, as far as they are plain data."""
+"""Evaluates a script's expressions, as far as they are plain data."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from fuseir.frontend.definition import DataType
 from fuseir.ir import Example
 from fuseir.read.script import tensors
 from fuseir.read.script.data import CONTAINERS, FAILURES, LONGEST, comparable, items_of
-from fuseir.read.script.objects import UNREAD, Function, Handle, Imported, Instance, Scope, Unknown, find
+from fuseir.read.script.objects import UNKNOWN_TYPES, Function, Handle, Imported, Instance, Scope, Unknown, find
 
 # Each operator on plain data, and the call that it makes on a fusion's values.
 _OPERATORS: dict[type, tuple[Callable[..., Any], str | None]] = {
@@ -61,22 +61,25 @@ def _bounded(kind: type, operands: Sequence[Any]) -> None:
 
 
 class Expressions(ABC):
+    """The base of the script reader. Effects, Statements, Definitions, Calls and ScriptReader extend it in turn."""
+
     def __init__(self, length: int) -> None:
         self._steps = -length
-        self._changed: dict[int, tuple[Any, Any]] = {}
+        self._successors: dict[int, tuple[Any, Any]] = {}
 
-    def becomes(self, old: Any, new: Any) -> None:
-        """From now on every reference to `old` stands for `new`."""
+    def supersede(self, old: Any, new: Any) -> None:
+        """Make every reference to `old` stand for `new` from now on."""
         if old is not new:
-            self._changed[id(old)] = old, new
+            self._successors[id(old)] = old, new
 
     def current(self, value: Any) -> Any:
+        """What a value stands for now, after any change in place."""
         passed = []
-        while id(value) in self._changed:
+        while id(value) in self._successors:
             passed.append(value)
-            value = self._changed[id(value)][1]
+            value = self._successors[id(value)][1]
         for old in passed:
-            self.becomes(old, value)
+            self.supersede(old, value)
         return value
 
     @abstractmethod
@@ -93,19 +96,20 @@ class Expressions(ABC):
 
     @abstractmethod
     def skip(self, nodes: Sequence[ast.AST], why: Unknown, scope: Scope) -> None:
-        """Pass over code that may or may not run."""
+        """Skip code that may or may not run, and invalidate whatever it could change."""
 
     @abstractmethod
     def function(self, node: ast.FunctionDef | ast.Lambda, scope: Scope) -> Function: ...
 
-    def spend(self, steps: int, line: int) -> None:
+    def count_steps(self, steps: int, line: int) -> None:
         self._steps += steps
         if self._steps > limits.SCRIPT_STEPS:
             raise FuseirError("too-large", f"reading the script takes more than {limits.SCRIPT_STEPS:,} steps", line)
 
     def unknown(self, node: Any) -> Unknown:
+        """An `Unknown` that stands for this piece of code."""
         shown = ast.unparse(node.func) + "(...)" if isinstance(node, ast.Call) else ast.unparse(node)
-        self.spend(len(shown) // 8, node.lineno)
+        self.count_steps(len(shown) // 8, node.lineno)
         return Unknown(f"`{shown.splitlines()[0][:60]}`", node.lineno)
 
     def truth(self, value: Any, node: ast.AST) -> bool | Unknown:
@@ -115,14 +119,15 @@ class Expressions(ABC):
         return self.unknown(node) if decides or isinstance(value, Example | Imported) else bool(value)
 
     def evaluate(self, node: ast.expr, scope: Scope) -> Any:
-        self.spend(1, node.lineno)
+        """The value of an expression, or an `Unknown`. The method for each kind is named after its `ast` class."""
+        self.count_steps(1, node.lineno)
         method = getattr(self, f"_{type(node).__name__.lower()}", None)
         if method is None:
             self.skip([node], self.unknown(node), scope)
             return self.unknown(node)
         try:
             value = method(node, scope)
-            return self.current(value) if id(value) in self._changed else value
+            return self.current(value) if id(value) in self._successors else value
         except FAILURES:
             return self.unknown(node)
 
@@ -130,11 +135,9 @@ class Expressions(ABC):
         return node.value
 
     def _name(self, node: ast.Name, scope: Scope) -> Any:
-        return (
-            scope[node.id]
-            if node.id in scope
-            else Unknown(f"`{node.id}`, a name that the script does not define", node.lineno)
-        )
+        if node.id in scope:
+            return scope[node.id]
+        return Unknown(f"`{node.id}`, a name that the script does not define", node.lineno)
 
     def _attribute(self, node: ast.Attribute, scope: Scope) -> Any:
         return self.attribute(self.evaluate(node.value, scope), node.attr, node)
@@ -155,7 +158,7 @@ class Expressions(ABC):
                 return several
             else:
                 values += items_of(several)
-                self.spend(len(values), node.lineno)
+                self.count_steps(len(values), node.lineno)
         return values
 
     def _list(self, node: ast.List, scope: Scope) -> Any:
@@ -204,16 +207,15 @@ class Expressions(ABC):
         return self.call(callee, args, keywords, node)
 
     def operate(self, kind: type, operands: list[Any], node: Any) -> Any:
+        """Apply an operator to a fusion's values, to an input tensor or to plain data."""
         function, name = _OPERATORS[kind]
         handle = next((value for value in operands if isinstance(value, Handle)), None)
         if handle is not None and name is not None:
             return self.call_op(handle.owner, name, operands, {}, node.lineno)
-        if unknown := next((value for value in operands if isinstance(value, UNREAD)), None):
+        if unknown := next((value for value in operands if isinstance(value, UNKNOWN_TYPES)), None):
             return unknown if isinstance(unknown, Unknown) else self.unknown(node)
         if isinstance(operands[0], Example) and kind not in (ast.Is, ast.IsNot):
-            if any(type(value) not in (int, float) for value in operands[1:]) or not str(operands[0].dtype).count(
-                "float"
-            ):
+            if any(type(value) not in (int, float) for value in operands[1:]) or "float" not in str(operands[0].dtype):
                 return self.unknown(node)
             result = tensors.with_other_values(operands[0])
             return result._replace(dtype="bool") if issubclass(kind, ast.cmpop) else result
@@ -228,7 +230,7 @@ class Expressions(ABC):
             return self.unknown(node)
         _bounded(kind, operands)
         result = function(*operands)
-        self.spend(len(result) if type(result) in (list, tuple, str) else 0, node.lineno)
+        self.count_steps(len(result) if type(result) in (list, tuple, str) else 0, node.lineno)
         return result
 
     def _binop(self, node: ast.BinOp, scope: Scope) -> Any:
@@ -271,7 +273,7 @@ class Expressions(ABC):
     def _listcomp(self, node: ast.ListComp | ast.GeneratorExp, scope: Scope) -> Any:
         inner, results = scope.new_child(), []
         for part in ast.walk(node):
-            self.spend(1, node.lineno)
+            self.count_steps(1, node.lineno)
             if isinstance(part, ast.NamedExpr):
                 inner.redirect(part.target.id, scope)
 

@@ -6,6 +6,7 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 
 from fuseir.diagnostics import FuseirError
 from fuseir.read.prefixes import new_side, remover_for
@@ -37,18 +38,17 @@ def _parse(code: str, first_line: int) -> list[ast.stmt]:
 
 
 def _unprefixed(text: str) -> list[str]:
+    """The lines of the text, without prompts, the marks of a diff or a logger's prefixes."""
     if re.search(r"^(?:>>>|In \[\d+\]:) ", text, re.M):
         text = _PROMPT.sub("", text)
     lines = text.split("\n")
-    anchors = ((line, found) for line in lines if (found := _ANCHOR.search(line)))
-    first = next(anchors, None)
-    if first is None:
+    anchor = next(filter(None, map(_ANCHOR.search, lines)), None)
+    if anchor is None:
         return lines
-    remove = remover_for(first[0][: first[1].start()])
+    remove = remover_for(anchor.string[: anchor.start()])
     if remove is None and any(line.startswith("@@") for line in lines):
-        return [
-            line[1:] if raw.startswith(" ") else line for raw, line in zip(lines, new_side(lines) or lines, strict=True)
-        ]
+        later = new_side(lines) or lines
+        return [line[1:] if raw.startswith(" ") else line for raw, line in zip(lines, later, strict=True)]
     return [remove(line) for line in lines] if remove else lines
 
 
@@ -72,10 +72,9 @@ def _pieces(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
 
 
 def extract_code(text: str, first_line: int) -> list[ast.stmt]:
-    try:
+    """Parse the whole text, or else each piece of it that is Python."""
+    with suppress(SyntaxError):
         return _parse(text, first_line)
-    except SyntaxError:
-        pass
     statements = []
     for start, piece in _pieces(_unprefixed(text)):
         code = "\n".join(piece)
@@ -84,7 +83,6 @@ def extract_code(text: str, first_line: int) -> list[ast.stmt]:
         except SyntaxError as failure:
             if _DEFINES.search(code):
                 line = first_line + start + min(failure.lineno or 1, len(piece)) - 1
-                raise FuseirError(
-                    "script-syntax", f"the script is not valid Python, or is cut off: {failure.msg}", line
-                ) from None
+                message = f"the script is not valid Python, or is cut off: {failure.msg}"
+                raise FuseirError("script-syntax", message, line) from None
     return statements

@@ -13,7 +13,7 @@ from fuseir.frontend.definition import Definition
 
 
 class Scope(ChainMap[str, Any]):
-    """Innermost first. The last two maps are the module's names and the built-in ones."""
+    """The names in reach, innermost first. The last two maps are the module's names and the built-in ones."""
 
     def __setitem__(self, name: str, value: Any) -> None:
         self.maps[0].get(f"*{name}", self.maps[0])[name] = value
@@ -37,6 +37,7 @@ class Unknown:
     line: int | None
 
     def refusal(self, line: int | None = None) -> FuseirError:
+        """The error for a fusion that depends on this value."""
         origin = f" (line {self.line})" if self.line and line and self.line != line else ""
         message = (
             f"the fusion depends on {self.what}{origin}, which cannot be read without running the script. "
@@ -54,20 +55,22 @@ class Imported:
 
 @dataclass(eq=False)
 class Function:
+    """A function or a lambda that the script defines."""
+
     node: ast.FunctionDef | ast.Lambda
     scope: Scope
     defaults: dict[str, Any]
     was_called: bool = False
     binding: str = "method"
-    """How a class hands it out: also `staticmethod`, `classmethod` or `property`."""
+    """How a class hands it out: as a `method`, `staticmethod`, `classmethod` or `property`."""
     owner: Class | None = None
-    hidden_call: Unknown | None = None
-    """Why its arguments are not known, if code that was passed over may call it with some."""
+    skipped_call: Unknown | None = None
+    """Why its arguments are not known, if skipped code may call it with some."""
 
 
 @dataclass(frozen=True, eq=False)
 class Builtin:
-    """Something that the reader carries out itself."""
+    """A function that the reader carries out itself."""
 
     call: Callable[..., Any]
     takes_unknowns: bool = False
@@ -91,6 +94,7 @@ class Instance:
     definition: Definition | None = None
     attributes: dict[str, Any] = field(default_factory=dict)
     names: set[str] = field(default_factory=set)
+    has_run: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +105,7 @@ class Super:
 
 @dataclass(frozen=True, eq=False)
 class Operators:
-    """`fd.ops`."""
+    """The `fd.ops` of one definition."""
 
     owner: Instance
 
@@ -115,7 +119,8 @@ class Handle:
     is_named: bool = False
 
 
-UNREAD = (Unknown, Imported)
+UNKNOWN_TYPES = (Unknown, Imported)
+"""The kinds of object whose value the reader does not have."""
 
 
 def find(value: Any, kinds: type | tuple[type, ...], depth: int = 1) -> Any:

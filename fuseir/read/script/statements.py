@@ -21,15 +21,15 @@ _BINDINGS = ("staticmethod", "classmethod", "property")
 _CLASS_BODY = "*class body"
 
 
-class _Leave(Exception):
-    """A `return`, `break`, `continue` or `raise`."""
+class _Jump(Exception):
+    """Unwinds the reader for a `return`, `break`, `continue` or `raise`."""
 
     def __init__(self, kind: type, value: Any = None) -> None:
         self.kind, self.value = kind, value
 
 
 def _cannot_fail(node: ast.stmt) -> bool:
-    """A script that is worth reading has torch and nvFuser."""
+    """Whether a statement in a `try` is sure to succeed. Imports of torch and nvFuser are taken to."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         module = node.names[0].name if isinstance(node, ast.Import) else node.module or ""
         return module.startswith(("torch", "nvfuser"))
@@ -43,6 +43,8 @@ def _is_generator(node: ast.FunctionDef | ast.Lambda) -> bool:
 
 
 class Statements(Effects):
+    """Adds statements to the script reader. The method for each is `_run_` and the name of its `ast` class."""
+
     def __init__(self, length: int) -> None:
         super().__init__(length)
         self.functions: list[Function] = []
@@ -51,24 +53,25 @@ class Statements(Effects):
 
     @abstractmethod
     def named(self, name: str, value: Any) -> None:
-        """A variable takes a value."""
+        """Note that a variable took a value, which may give a tensor its name."""
 
     def run(self, body: Sequence[ast.stmt], scope: Scope) -> None:
         for node in body:
-            self.spend(1, node.lineno)
+            self.count_steps(1, node.lineno)
             method = getattr(self, f"_run_{type(node).__name__.lower()}", None)
             if method is not None:
                 method(node, scope)
             elif isinstance(node, ast.Break | ast.Continue | ast.Raise):
-                raise _Leave(type(node))
+                raise _Jump(type(node))
             elif not isinstance(node, ast.Pass | ast.Assert):
                 self.skip([node], Unknown(f"a `{type(node).__name__.lower()}` statement", node.lineno), scope)
 
     def run_to_end(self, body: Sequence[ast.stmt], scope: Scope) -> Any:
+        """Run the body of a function, a class or the module, and give what it returns."""
         try:
             self.run(body, scope)
-        except _Leave as leaving:
-            return leaving.value
+        except _Jump as jump:
+            return jump.value
         return None
 
     def function(self, node: ast.FunctionDef | ast.Lambda, scope: Scope) -> Function:
@@ -86,16 +89,14 @@ class Statements(Effects):
 
     def call_function(self, function: Function, args: Sequence[Any], keywords: dict[str, Any], line: int) -> Any:
         if self._depth > _DEEPEST_CALLS:
-            raise FuseirError(
-                "too-large", f"the script's functions call each other more than {_DEEPEST_CALLS} deep", line
-            )
+            message = f"the script's functions call each other more than {_DEEPEST_CALLS} deep"
+            raise FuseirError("too-large", message, line)
         spec = function.node.args
         positional = [name.arg for name in (*spec.posonlyargs, *spec.args)]
         names = [*positional, *(name.arg for name in spec.kwonlyargs)]
         bound = {name: Unknown(f"the parameter `{name}`", function.node.lineno) for name in names} | function.defaults
-        bound |= dict(zip(positional, args, strict=False)) | {
-            name: value for name, value in keywords.items() if name in names
-        }
+        bound.update(zip(positional, args, strict=False))
+        bound.update((name, value) for name, value in keywords.items() if name in names)
         if spec.vararg:
             bound[spec.vararg.arg] = tuple(args[len(positional) :])
         if spec.kwarg:
@@ -113,7 +114,7 @@ class Statements(Effects):
         try:
             if not isinstance(body, list):
                 return self.evaluate(body, scope)
-            with self.may_be_left(body, scope, ast.Return) as early:
+            with self.watching_exits(body, scope, ast.Return) as early:
                 result = self.run_to_end(body, scope)
             return early[0] if early else result
         finally:
@@ -138,12 +139,12 @@ class Statements(Effects):
     def _change_item(self, target: ast.Subscript, scope: Scope, change: Callable[[Any, Any], None]) -> None:
         owner, key = self.evaluate(target.value, scope), self.evaluate(target.slice, scope)
         if isinstance(owner, Example):
-            self.becomes(owner, overwritten(owner))
+            self.supersede(owner, overwritten(owner))
         elif type(owner) in (list, dict):
             try:
                 change(owner, comparable(key))
             except FAILURES:
-                self.spoil(owner, self.unknown(target))
+                self.invalidate(owner, self.unknown(target))
 
     def _unpack(self, target: ast.Tuple | ast.List, value: Any, scope: Scope) -> None:
         is_short = type(value) in (list, tuple) or (type(value) is range and not value[256:])
@@ -175,13 +176,13 @@ class Statements(Effects):
         try:
             if is_container and isinstance(node.op, ast.Add):
                 call_method(before, "extend", operand)
-                self.spend(len(before), node.lineno)
+                self.count_steps(len(before), node.lineno)
                 return
             value = self.operate(type(node.op), [before, operand], node)
         except FAILURES:
             value = self.unknown(node)
         if is_container:
-            self.spoil(before, self.unknown(node))
+            self.invalidate(before, self.unknown(node))
         self.assign(node.target, value, scope)
 
     def _run_delete(self, node: ast.Delete, scope: Scope) -> None:
@@ -197,7 +198,7 @@ class Statements(Effects):
     _run_nonlocal = _run_global
 
     def _run_return(self, node: ast.Return, scope: Scope) -> None:
-        raise _Leave(ast.Return, node.value and self.evaluate(node.value, scope))
+        raise _Jump(ast.Return, node.value and self.evaluate(node.value, scope))
 
     def _run_import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
         scope.update(self.imports(node))
@@ -205,7 +206,7 @@ class Statements(Effects):
     _run_importfrom = _run_import
 
     def _decorated(self, value: Any, decorators: Sequence[ast.expr], scope: Scope) -> Any:
-        """The script's own decorators are applied. Others, such as pytest's marks, are taken to change no result."""
+        """Apply the script's own decorators. Others, such as pytest's marks, are taken to change no result."""
         for node in reversed(decorators):
             name = node.func if isinstance(node, ast.Call) else node
             if not isinstance(name, ast.Name):
@@ -252,8 +253,8 @@ class Statements(Effects):
     def _run_try(self, node: ast.Try, scope: Scope) -> None:
         try:
             self.run([*node.body, *node.orelse], scope)
-        except _Leave as leaving:
-            if leaving.kind is not ast.Raise or not node.handlers:
+        except _Jump as jump:
+            if jump.kind is not ast.Raise or not node.handlers:
                 self.run(node.finalbody, scope)
                 raise
         if not all(map(_cannot_fail, node.body)):
@@ -267,14 +268,14 @@ class Statements(Effects):
         else:
             self.run(node.body if truth else node.orelse, scope)
 
-    def _turn(self, body: Sequence[ast.stmt], scope: Scope) -> bool:
-        """One turn of a loop. False after a `break`."""
+    def _run_iteration(self, body: Sequence[ast.stmt], scope: Scope) -> bool:
+        """Run the body of a loop once. Returns False after a `break`."""
         try:
             self.run(body, scope)
-        except _Leave as leaving:
-            if leaving.kind not in (ast.Break, ast.Continue):
+        except _Jump as jump:
+            if jump.kind not in (ast.Break, ast.Continue):
                 raise
-            return leaving.kind is ast.Continue
+            return jump.kind is ast.Continue
         return True
 
     def _run_for(self, node: ast.For, scope: Scope) -> None:
@@ -284,17 +285,17 @@ class Statements(Effects):
         except FAILURES:
             self.skip([node], source if isinstance(source, Unknown) else self.unknown(node.iter), scope)
             return
-        self.spend(len(items) // 16, node.lineno)
-        with self.may_be_left([node], scope, ast.Break):
+        self.count_steps(len(items) // 16, node.lineno)
+        with self.watching_exits([node], scope, ast.Break):
             # The body may add to a list, and Python then goes on.
             for item in source if type(source) is list else items:
                 self.assign(node.target, item, scope)
-                if not self._turn(node.body, scope):
+                if not self._run_iteration(node.body, scope):
                     return
             self.run(node.orelse, scope)
 
     def _run_while(self, node: ast.While, scope: Scope) -> None:
-        with self.may_be_left([node], scope, ast.Break):
+        with self.watching_exits([node], scope, ast.Break):
             self._repeat(node, scope)
 
     def _repeat(self, node: ast.While, scope: Scope) -> None:
@@ -304,6 +305,6 @@ class Statements(Effects):
                 return self.skip([node], truth, scope)
             if not truth:
                 return self.run(node.orelse, scope)
-            if not self._turn(node.body, scope):
+            if not self._run_iteration(node.body, scope):
                 return None
         return self.skip([node], Unknown("a loop that does not seem to end", node.lineno), scope)

@@ -1,4 +1,4 @@
-"""The torch calls that scripts make their inputs with, worked out on descriptions of tensors."""
+"""The torch calls that scripts make their inputs with, evaluated on descriptions of tensors."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from fuseir import limits
 from fuseir.frontend.definition import DataType
 from fuseir.ir import Example, dtypes
 from fuseir.ir.layout import strides_for
+from fuseir.read.examples import is_range, is_size
 
 INCIDENTAL = ("low", "high", "device", "requires_grad", "generator")
 """Options that a tensor's sizes do not depend on, so it matters little if one cannot be read."""
@@ -27,7 +28,7 @@ _MOST_ELEMENTS_KEPT = 256
 
 def _numbers(given: Sequence[Any], lowest: int = 0) -> tuple[int, ...]:
     sizes = tuple(given[0] if len(given) == 1 and type(given[0]) in (list, tuple) else given)
-    if len(sizes) > limits.RANK or not all(type(size) is int and lowest <= size < 1 << 63 for size in sizes):
+    if len(sizes) > limits.RANK or not all(is_size(size, lowest) for size in sizes):
         raise ValueError("these are not sizes")
     return sizes
 
@@ -39,17 +40,14 @@ def _device(given: Any) -> str:
 def _new(shape: Sequence[Any], options: dict[str, Any], default: str = "float32", **content: Any) -> Example:
     sizes = _numbers((options["size"],) if "size" in options else shape)
     dtype = default if options.get("dtype") is None else options["dtype"].name
-    if (bounds := content.get("bounds")) and not (
-        bounds[0] == bounds[1] or -math.inf < bounds[0] < bounds[1] < math.inf
-    ):
+    if content.get("bounds") and not is_range(*content["bounds"]):
         raise ValueError("this is not a range")
-    made = Example(
-        sizes, strides_for(sizes), dtype, _device(options.get("device")), bool(options.get("requires_grad")), **content
-    )
-    return _laid_out(made, options.get("memory_format"))
+    device, requires_grad = _device(options.get("device")), bool(options.get("requires_grad"))
+    made = Example(sizes, strides_for(sizes), dtype, device, requires_grad, **content)
+    return _in_format(made, options.get("memory_format"))
 
 
-def _laid_out(x: Example, memory_format: Any) -> Example:
+def _in_format(x: Example, memory_format: Any) -> Example:
     if "channels_last" not in str(memory_format):
         return x
     order = [0, *range(2, len(x.shape or ())), 1]
@@ -65,10 +63,9 @@ def _like(make: Callable[..., Example]) -> Callable[..., Example]:
 
 
 def _number_dtype(values: Sequence[Any]) -> str:
-    widest = max(
-        (dtypes.DTYPES[dtypes.of_number(value + 0 if type(value) is not bool else value)].category for value in values),
-        default=2,
-    )
+    """The dtype that torch gives a tensor of these numbers. Raises TypeError if one is no number."""
+    kinds = [dtypes.of_number(value if type(value) is bool else value + 0) for value in values]
+    widest = max((dtypes.DTYPES[kind].category for kind in kinds), default=dtypes.FLOATING)
     return ("bool", "int64", "float32", "complex64")[widest]
 
 
@@ -88,7 +85,7 @@ def _make_tensor(*shape: Any, low: Any = None, high: Any = None, **options: Any)
     return made
 
 
-def _holding(values: Sequence[Any], shape: Sequence[int], options: dict[str, Any]) -> Example:
+def _with_data(values: Sequence[Any], shape: Sequence[int], options: dict[str, Any]) -> Example:
     made = _new(shape, options, _number_dtype(values))
     if len(values) <= _MOST_ELEMENTS_KEPT:
         return made._replace(data=tuple(values))
@@ -102,7 +99,7 @@ def _tensor(data: Any, **options: Any) -> Example:
         if math.prod(shape) > 1 << 20 or any(len(row) != shape[-1] for row in values):
             raise ValueError("the rows differ in length")
         values = [item for row in values for item in row]
-    return _holding(values, [shape], options)  # type: ignore[list-item]
+    return _with_data(values, [shape], options)  # type: ignore[list-item]
 
 
 def _arange(*args: Any, **options: Any) -> Example:
@@ -110,17 +107,17 @@ def _arange(*args: Any, **options: Any) -> Example:
     count = max(math.ceil((stop - start) / step), 0)
     if count > _MOST_ELEMENTS_KEPT:
         return _new([count], options, _number_dtype(args), bounds=(min(start, stop), max(start, stop)))
-    return _holding(
-        [start + at * step for at in range(count)], [count], {"dtype": DataType(_number_dtype(args)), **options}
-    )
+    values = [start + at * step for at in range(count)]
+    return _with_data(values, [count], {"dtype": DataType(_number_dtype(args)), **options})
 
 
 def _view(x: Example, shape: Sequence[int], stride: Sequence[int]) -> Example:
-    """A view with other elements in other places, so only their range is still known."""
+    """A view with these sizes and strides. Its elements have moved, so only their range is still known."""
     if len(shape) != len(stride):
         raise ValueError("sizes and strides differ in length")
-    real = x.data and not any(isinstance(value, complex) or not math.isfinite(value) for value in x.data)
-    bounds = (min(x.data), max(x.data) + (len(set(x.data)) > 1)) if x.data and real else x.bounds
+    bounds = x.bounds
+    if x.data and not any(isinstance(value, complex) or not math.isfinite(value) for value in x.data):
+        bounds = min(x.data), max(x.data) + (1 if len(set(x.data)) > 1 else 0)
     return x._replace(shape=_numbers([shape]), stride=_numbers([stride]), data=None, pattern=None, bounds=bounds)
 
 
@@ -129,7 +126,7 @@ def _as_strided(x: Example, size: Any, stride: Any, storage_offset: Any = None) 
 
 
 def _contiguous(x: Any, memory_format: Any = None) -> Any:
-    return _laid_out(x._replace(stride=strides_for(x.shape)), memory_format)
+    return _in_format(x._replace(stride=strides_for(x.shape)), memory_format)
 
 
 def _permute(x: Any, *dims: Any) -> Example:
@@ -157,11 +154,8 @@ def _expand(x: Any, *shape: Any) -> Example:
     sizes = _numbers(shape, -1)
     new = len(sizes) - len(x.shape)
     axes = list(zip(sizes, (1,) * new + x.shape, (0,) * new + x.stride, strict=True))
-    return _view(
-        x,
-        [own if size == -1 else size for size, own, _ in axes],
-        [step if size in (-1, own) else 0 for size, own, step in axes],
-    )
+    stride = [step if size in (-1, own) else 0 for size, own, step in axes]
+    return _view(x, [own if size == -1 else size for size, own, _ in axes], stride)
 
 
 def subscript(x: Any, key: Any) -> Example:
@@ -185,22 +179,22 @@ def _to(x: Any, *args: Any, dtype: Any = None, device: Any = None, memory_format
     moved = x._replace(dtype=dtype.name if dtype else x.dtype, device=x.device if device is None else _device(device))
     if (moved.dtype, moved.device) != (x.dtype, x.device) and not _is_dense(x):
         moved = _contiguous(moved)
-    return _laid_out(moved, memory_format)
+    return _in_format(moved, memory_format)
 
 
 def _is_dense(x: Any) -> bool:
     order = sorted(range(len(x.shape)), key=lambda dim: -x.stride[dim])
-    return all(
-        x.stride[dim] == step or x.shape[dim] == 1
-        for dim, step in zip(order, strides_for([x.shape[dim] for dim in order]), strict=True)
-    )
+    dense = strides_for([x.shape[dim] for dim in order])
+    return all(x.stride[dim] == step or x.shape[dim] == 1 for dim, step in zip(order, dense, strict=True))
 
 
 def overwritten(x: Any) -> Any:
+    """The same tensor, with elements that are no longer known."""
     return x._replace(bounds=None, data=None, pattern=None)
 
 
 def with_other_values(x: Any, *_: Any, **__: Any) -> Any:
+    """The result of an elementwise call: a new tensor of the same sizes, whose elements are not known."""
     return overwritten(x if _is_dense(x) else _contiguous(x))
 
 
