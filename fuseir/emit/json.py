@@ -1,4 +1,4 @@
-"""fuseir's own JSON. docs/json.md describes it, and read/json.py loads it."""
+"""Writes fuseir's own JSON. docs/json.md describes it, and read/json.py loads it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from fuseir.version import JSON_VERSION
 
 
 def number_text(value: Any) -> str:
-    """Numbers are stored as Python writes them, since JSON has no NaN, infinity or complex number."""
+    """A number as Python writes it. It is stored as text, since JSON has no NaN, infinity or complex number."""
     return "-nan" if isinstance(value, float) and math.isnan(value) and math.copysign(1, value) < 0 else repr(value)
 
 
@@ -33,6 +33,8 @@ def example_json(example: Example | None) -> dict[str, Any] | None:
 
 
 class _Encoder:
+    """Encodes one fusion. Each tensor and expression is written once, and referred to after that."""
+
     def __init__(self, fusion: Fusion) -> None:
         self.fusion = fusion
         self.expressions: list[dict[str, Any]] = []
@@ -54,9 +56,8 @@ class _Encoder:
             return fold(arg, self.arg, self._expression, self._numbered)
         if isinstance(arg, Axis):
             parallel = None if arg.parallel == "S" else arg.parallel
-            extras = _present(
-                expanded=self.arg(arg.expanded), flags=arg.flags, parallel=parallel, bounds=self.arg(arg.bounds)
-            )
+            expanded, bounds = self.arg(arg.expanded), self.arg(arg.bounds)
+            extras = _present(expanded=expanded, flags=arg.flags, parallel=parallel, bounds=bounds)
             return {"axis": arg.kind, "number": arg.number, "extent": self.arg(arg.extent), **extras}
         return [self.arg(item) for item in arg] if isinstance(arg, tuple) else arg
 
@@ -82,9 +83,7 @@ class _Encoder:
         found = {
             name: self.arg(part) for name, part in block._asdict().items() if part is not None and name != "transforms"
         }
-        transforms = [
-            {"template": template, "parts": self.arg(parts), "line": line} for template, parts, line in block.transforms
-        ]
+        transforms = [{**transform._asdict(), "parts": self.arg(transform.parts)} for transform in block.transforms]
         return found | _present(transforms=transforms)
 
     def encode(self) -> dict[str, Any]:
@@ -116,7 +115,7 @@ class _Encoder:
 
 
 def json_pieces(fusions: Iterable[Fusion], diagnostics: Sequence[Diagnostic] = ()) -> Iterator[str]:
-    """One fusion to a line, each written as it comes. `diagnostics` is read last, so it may still grow."""
+    """Yield the document a fusion at a time, each on one line. `diagnostics` is read last, so it may still grow."""
     yield f'{{"version": {JSON_VERSION}, "fusions": ['
     gathered: dict[Diagnostic, None] = {}
     for at, fusion in enumerate(fusions):

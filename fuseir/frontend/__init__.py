@@ -43,7 +43,7 @@ _signature = cache(inspect.signature)
 def invoke(
     function: Callable[..., Any], definition: Definition, args: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Any:
-    """Raises Mismatch where nvFuser would reject the call."""
+    """Make a frontend call, with the keywords of any release. Raises Mismatch where nvFuser would reject it."""
     signature = _signature(function)
     if keywords:
         known = signature.parameters

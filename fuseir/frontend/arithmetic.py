@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from fuseir.frontend.definition import DataType, Definition, value_of
@@ -15,6 +16,7 @@ from fuseir.ops.spec import Mismatch, Unsupported
 
 
 def convert(fd: Definition, value: Any, dtype: str) -> Any:
+    """Cast a value, unless it has this dtype. A constant is converted at once."""
     if value.dtype == dtype:
         return value
     if isinstance(value, Const):
@@ -23,42 +25,44 @@ def convert(fd: Definition, value: Any, dtype: str) -> Any:
 
 
 def _promote(fd: Definition, value: Any, dtype: str) -> Any:
-    """A scalar keeps its own width within a category."""
+    """Convert an operand to the dtype that an op computes in. A scalar keeps its own width within a category."""
     if not isinstance(value, Tensor) and dtypes.category(value.dtype) == dtypes.category(dtype):
         return value
     return convert(fd, value, dtype)
 
 
 def to_rank(fd: Definition, value: Any, rank: int) -> Any:
+    """Give a tensor leading broadcast axes until it has this rank."""
     if not isinstance(value, Tensor) or value.rank >= rank:
         return value
     return fd.add("broadcast", x=value, flags=(True,) * (rank - value.rank) + (False,) * value.rank)
 
 
+def _broadcast_together(fd: Definition, values: list[Any]) -> list[Any]:
+    rank = max((value.rank for value in values if isinstance(value, Tensor)), default=0)
+    return [to_rank(fd, value, rank) for value in values]
+
+
 def apply(fd: Definition, kind: str, *given: Any) -> Any:
+    """Add a pointwise op, after promoting and broadcasting its operands. Integer constants are folded."""
     operands = list(map(value_of, given))
     names = "x" if SPECS[kind].family == "unary" else "ab" if SPECS[kind].family == "binary" else "abc"
     if len(operands) != len(names):
         raise Mismatch(f"it takes {len(names)} operands, not {len(operands)}")
-    rank = max((value.rank for value in operands if isinstance(value, Tensor)), default=0)
     if len(names) == 3:
         # Ternary calls broadcast first, so a tensor of rank 0 has a full say in their dtype.
-        operands = [to_rank(fd, value, rank) for value in operands]
+        operands = _broadcast_together(fd, operands)
     if kind == "where" and operands[0].dtype != "bool":
         raise Mismatch("its condition must be a bool")
     dtype = operands[0].dtype if kind in ("clamp", "threshold") else operand_dtype(kind, operands)
     if dtype is not None:
-        skip = int(kind == "where")
-        operands[skip:] = [_promote(fd, value, dtype) for value in operands[skip:]]
-    args = dict(zip(names, (to_rank(fd, value, rank) for value in operands), strict=True))
+        first = 1 if kind == "where" else 0
+        operands[first:] = [_promote(fd, value, dtype) for value in operands[first:]]
+    args = dict(zip(names, _broadcast_together(fd, operands), strict=True))
     result = SPECS[kind].results[0].dtype(args)
-    if all(
-        isinstance(value, Const) and dtypes.category(value.dtype) in (dtypes.BOOL, dtypes.INTEGER) for value in operands
-    ):
-        try:
+    if all(isinstance(x, Const) and dtypes.category(x.dtype) in (dtypes.BOOL, dtypes.INTEGER) for x in operands):
+        with suppress(NoValue):
             return Const(compute(kind, [value.value for value in operands], result), result)
-        except NoValue:
-            pass
     return fd.add(kind, **args)
 
 
@@ -107,16 +111,13 @@ def _sign(fd: Definition, arg: Any) -> Any:
 
 def _clamp(fd: Definition, arg: Any, low: Any = None, high: Any = None) -> Any:
     dtype = value_of(arg).dtype
-    return apply(
-        fd, "clamp", arg, dtypes.lowest(dtype) if low is None else low, dtypes.highest(dtype) if high is None else high
-    )
+    low, high = dtypes.lowest(dtype) if low is None else low, dtypes.highest(dtype) if high is None else high
+    return apply(fd, "clamp", arg, low, high)
 
 
 def _promoted(fd: Definition, operands: tuple[Any, ...], factor: Any) -> list[Any]:
-    """The factor has no say in the dtype."""
-    values = list(map(value_of, operands))
-    rank = max((value.rank for value in values if isinstance(value, Tensor)), default=0)
-    values = [to_rank(fd, value, rank) for value in values]
+    """Bring the operands and a factor to the operands' common dtype and rank."""
+    values = _broadcast_together(fd, list(map(value_of, operands)))
     return [_promote(fd, value, common_dtype(values)) for value in (*values, value_of(factor))]
 
 
@@ -134,7 +135,7 @@ def _addcmul(fd: Definition, arg: Any, first: Any, second: Any, alpha: Any) -> A
 
 
 def _logical_right_shift(fd: Definition, arg: Any, shift: Any) -> Any:
-    """An arithmetic shift, with the ones that it brings in flipped back."""
+    """Shift in zeros, as nvFuser does: by an arithmetic shift, with the ones that it brings in flipped back."""
     bits = dtypes.DTYPES[value_of(arg).dtype].bits
     ones = apply(fd, "where", apply(fd, "ge", shift, bits), -1, apply(fd, "sub", apply(fd, "pow", 2, shift), 1))
     mask = apply(fd, "bitwise_left_shift", ones, apply(fd, "sub", bits, shift))

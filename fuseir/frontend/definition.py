@@ -7,23 +7,11 @@ from typing import Any, NamedTuple
 
 from fuseir import limits
 from fuseir.diagnostics import Diagnostic
-from fuseir.ir import (
-    ONE,
-    Axis,
-    Const,
-    Example,
-    Expr,
-    Fusion,
-    Layout,
-    Output,
-    Scalar,
-    ScalarValue,
-    Tensor,
-    dtypes,
-    integer,
-)
+from fuseir.ir import dtypes
+from fuseir.ir.fusion import Example, Fusion, Layout, Output
 from fuseir.ir.graph import settled
 from fuseir.ir.layout import layout_of, memory_order, strides_for
+from fuseir.ir.values import ONE, Axis, Const, Expr, Scalar, ScalarValue, Tensor, integer
 from fuseir.ops import SPECS
 from fuseir.ops.builder import Builder
 from fuseir.ops.spec import Mismatch
@@ -41,7 +29,7 @@ def dtype_of(given: DataType | None, default: str) -> str:
 
 
 def value_of(given: Any) -> Any:
-    """The direct API takes plain numbers for scalars."""
+    """The IR value for an argument. The direct API takes plain numbers for scalars."""
     if isinstance(given, Tensor | Scalar | Const | Expr):
         return given
     if not isinstance(given, int | float | complex):
@@ -52,12 +40,13 @@ def value_of(given: Any) -> Any:
 
 
 def flag_of(given: Any) -> Any:
-    """For an option that is false unless it is given."""
+    """The IR value for a boolean option, which is false unless it is given."""
     value = value_of(given or 0)
     return Const(bool(value.value), "bool") if isinstance(value, Const) else value
 
 
 def listed(given: Any) -> Sequence[Any]:
+    """Return an argument if it is a short list. Raises Mismatch otherwise."""
     if type(given) not in (list, tuple, range) or len(given) > 2 * limits.RANK:
         raise Mismatch(f"a short list must stand where it has {type(given).__name__}")
     return given  # type: ignore[no-any-return]
@@ -65,11 +54,8 @@ def listed(given: Any) -> Sequence[Any]:
 
 def _size(given: Any) -> ScalarValue:
     size = value_of(given)
-    if (
-        isinstance(size, Tensor)
-        or dtypes.category(size.dtype) not in (dtypes.INTEGER, dtypes.FLOATING)
-        or type(given) is float
-    ):
+    is_number = not isinstance(size, Tensor) and dtypes.category(size.dtype) in (dtypes.INTEGER, dtypes.FLOATING)
+    if not is_number or type(given) is float:
         raise Mismatch("sizes must be integers")
     if isinstance(size, Const):
         return integer(int(size.value))
@@ -81,12 +67,15 @@ def sizes_of(given: Any) -> tuple[ScalarValue, ...]:
 
 
 def axis_number(dim: Any, rank: int) -> int:
+    """The position of an axis that may be counted from the end."""
     if type(dim) is not int or not -max(rank, 1) <= dim < max(rank, 1):
         raise Mismatch(f"a tensor with {rank} axes has no axis {dim}")
     return dim % max(rank, 1)
 
 
 class Definition(Builder):
+    """Stands for a `FusionDefinition`, and has the methods that scripts call on one."""
+
     def __init__(self) -> None:
         super().__init__()
         self.inputs: list[Tensor | Scalar] = []
@@ -124,10 +113,9 @@ class Definition(Builder):
             # The other overload: sizes, strides, dtype, static_sizes, is_cpu.
             strides, static_sizes, is_cpu, stride_order = contiguity, is_cpu or static_sizes, bool(stride_order), None
         if strides != () and (strides is not None or contiguity is False):
-            example = Example(tuple(shape), strides_for(shape) if strides is None else tuple(strides))
-            return self._from_example(
-                example._replace(dtype=dtype_of(dtype, "float32"), device="cpu" if is_cpu else "cuda"), static_sizes
-            )
+            stride = strides_for(shape) if strides is None else tuple(strides)
+            example = Example(tuple(shape), stride, dtype_of(dtype, "float32"), "cpu" if is_cpu else "cuda")
+            return self._from_example(example, static_sizes)
         order = tuple(stride_order) if stride_order else None
         if order is not None and sorted(order) != list(range(len(shape))):
             raise Mismatch(f"{list(order)} is not a stride order for {len(shape)} axes")
@@ -141,9 +129,8 @@ class Definition(Builder):
         axes = []
         for dim, size in enumerate(shape):
             extent = self.new_scalar("int64") if size == -1 else integer(size)
-            axes.append(
-                Axis("i", 0, extent) if flags[dim] is not None else Axis("b", 0, ONE, None if size == 1 else extent)
-            )
+            is_broadcast = flags[dim] is None
+            axes.append(Axis("b", 0, ONE, None if size == 1 else extent) if is_broadcast else Axis("i", 0, extent))
         tensor = self.new_tensor(dtype, axes)
         self.layouts[tensor.name] = layout
         return self._input(tensor, example)
@@ -154,9 +141,8 @@ class Definition(Builder):
             raise Mismatch("it needs a size and a stride for each axis")
         layout = layout_of(shape, stride, [size == 1 or step == 0 for size, step in zip(shape, stride, strict=True)])
         declared = [size if static_sizes or size == 1 else -1 for size in shape]
-        return self._tensor(
-            declared, layout._replace(is_cpu=example.device == "cpu" and not shape), example.dtype or "float32", example
-        )
+        is_cpu = example.device == "cpu" and not shape
+        return self._tensor(declared, layout._replace(is_cpu=is_cpu), example.dtype or "float32", example)
 
     def from_pytorch(self, tensor: Example, static_sizes: bool = False) -> Any:
         if not isinstance(tensor, Example):
@@ -188,9 +174,8 @@ class Definition(Builder):
             raise Mismatch("only an input tensor can be updated in place")
         if stride_order and (not isinstance(output, Tensor) or sorted(stride_order) != list(range(output.rank))):
             raise Mismatch(f"{list(stride_order)} is not a stride order for it")
-        self.outputs.append(
-            Output(output, alias_input and alias_input.name, tuple(stride_order) if stride_order else None)
-        )
+        order = tuple(stride_order) if stride_order else None
+        self.outputs.append(Output(output, alias_input and alias_input.name, order))
 
     def rename_newest(self, tensor: Tensor, name: str) -> Tensor:
         """Give the script's own name to a tensor that nothing has used yet."""
@@ -199,9 +184,8 @@ class Definition(Builder):
             self.inputs[-1] = renamed
             self.layouts[name] = self.layouts.pop(tensor.name)
         elif self.ops and any(value is tensor for value in self.ops[-1].outputs):
-            self.ops[-1] = self.ops[-1]._replace(
-                outputs=tuple(renamed if value is tensor else value for value in self.ops[-1].outputs)
-            )
+            outputs = tuple(renamed if value is tensor else value for value in self.ops[-1].outputs)
+            self.ops[-1] = self.ops[-1]._replace(outputs=outputs)
         else:
             return tensor
         return renamed

@@ -23,11 +23,8 @@ def broadcast(fd: Definition, arg: Tensor, is_broadcast_dim: Sequence[bool]) -> 
 def _expand(fd: Definition, arg: Tensor, shape: Any) -> Any:
     sizes = sizes_of(shape)
     x = to_rank(fd, arg, len(sizes))
-    return fd.add(
-        "expand",
-        x=x,
-        shape=tuple(own if constant(size) == -1 else size for size, own in zip(sizes, x.shape, strict=True)),
-    )
+    expanded = tuple(own if constant(size) == -1 else size for size, own in zip(sizes, x.shape, strict=True))
+    return fd.add("expand", x=x, shape=expanded)
 
 
 def _broadcast_in_dim(fd: Definition, arg: Tensor, shape: Any, broadcast_dims: Sequence[int]) -> Any:
@@ -56,9 +53,8 @@ def _reshape(fd: Definition, arg: Tensor, *rest: Any, new_shape: Any = None, ori
     if len(known) < len(shape) - 1 or any((constant(size) or 0) < 0 for size in known):
         raise Mismatch("only one size may be -1, and none may be less")
     rest_size = remaining_size(arg, known)
-    return fd.add(
-        "reshape", x=arg, shape=tuple(fd.compact(rest_size) if constant(size) == -1 else size for size in shape)
-    )
+    resolved = tuple(fd.compact(rest_size) if constant(size) == -1 else size for size in shape)
+    return fd.add("reshape", x=arg, shape=resolved)
 
 
 def _permute(fd: Definition, arg: Tensor, dims: Sequence[int]) -> Any:
@@ -68,6 +64,7 @@ def _permute(fd: Definition, arg: Tensor, dims: Sequence[int]) -> Any:
 
 
 def _from_end(bound: ScalarValue, size: ScalarValue) -> ScalarValue:
+    """The position that a slice bound stands for. A negative one counts from the end."""
     known = constant(bound)
     if known is not None:
         return bound if known >= 0 else size_op("maximum", ZERO, size_op("add", bound, size))
@@ -155,13 +152,8 @@ def _embedding(
     scale_grad_by_freq: Any = None,
     sparse: Any = None,
 ) -> Any:
-    given = (
-        padding_idx,
-        max_norm,
-        2.0 if norm_type is None else norm_type,
-        flag_of(scale_grad_by_freq),
-        flag_of(sparse),
-    )
+    norm = 2.0 if norm_type is None else norm_type
+    given = padding_idx, max_norm, norm, flag_of(scale_grad_by_freq), flag_of(sparse)
     options = {name: value_of(value) for name, value in zip(EMBEDDING_OPTIONS, given, strict=True) if value is not None}
     return fd.add("embedding", index=arg, x=weight, **options)
 
@@ -173,9 +165,8 @@ def _full(fd: Definition, shape: Any, fill_value: Any, dtype: DataType) -> Any:
 
 def _iota(fd: Definition, length: Any, start: Any = None, step: Any = None, dtype: DataType | None = None) -> Any:
     name = dtype_of(dtype, "int64")
-    first, stride = (
-        convert(fd, value_of(default if value is None else value), name) for value, default in ((start, 0), (step, 1))
-    )
+    first = convert(fd, value_of(0 if start is None else start), name)
+    stride = convert(fd, value_of(1 if step is None else step), name)
     return fd.add("iota", length=sizes_of([length])[0], start=first, step=stride, dtype=name)
 
 
@@ -196,7 +187,7 @@ def _random(fd: Definition, kinds: tuple[str, str], a: Any, b: Any, shape: Any, 
     name = dtype_of(dtype, "float32")
     if dtypes.category(name) != dtypes.FLOATING:
         raise Mismatch("random numbers need a floating dtype")
-    return fd.add(kinds[not is_standard], shape=sizes_of(shape), **args, dtype=name, **seeded)
+    return fd.add(kinds[0] if is_standard else kinds[1], shape=sizes_of(shape), **args, dtype=name, **seeded)
 
 
 def _uniform(

@@ -25,7 +25,7 @@ def _axes(arg: Tensor, dims: Any) -> tuple[int, ...]:
     return numbers
 
 
-def _kept(fd: Definition, result: Tensor, arg: Tensor, axes: tuple[int, ...], keepdim: bool) -> Any:
+def _keep_dims(fd: Definition, result: Tensor, arg: Tensor, axes: tuple[int, ...], keepdim: bool) -> Any:
     return broadcast(fd, result, [dim in axes for dim in range(arg.rank)]) if keepdim else result
 
 
@@ -42,7 +42,7 @@ def _reduction(operator: str) -> Callable[..., Any]:
         if not (axes := _axes(arg, dims)):
             return fd.add("set", x=x)
         result = fd.add("reduction", x=x, op=operator, init=identity(operator, x.dtype), allreduce=False, dims=axes)
-        return _kept(fd, result, arg, axes, keepdim)
+        return _keep_dims(fd, result, arg, axes, keepdim)
 
     return call
 
@@ -81,7 +81,7 @@ def _var_mean(fd: Definition, arg: Tensor, dims: Any, correction: int = 1, keepd
         return _var(fd, arg, dims, correction), apply(fd, "div", arg, 1.0)
     mean, squares, _ = _welford(fd, arg, axes)
     variance = _per_degree_of_freedom(fd, squares, _count(fd, arg, axes), correction)
-    return _kept(fd, variance, arg, axes, keepdim), _kept(fd, mean, arg, axes, keepdim)
+    return _keep_dims(fd, variance, arg, axes, keepdim), _keep_dims(fd, mean, arg, axes, keepdim)
 
 
 def _batch_norm(
@@ -104,12 +104,8 @@ def _batch_norm(
         variance = _per_degree_of_freedom(fd, squares, count, 0)
         if running_mean is not None:
             for running, now in ((running_mean, mean), (running_var, _per_degree_of_freedom(fd, squares, count, 1))):
-                blend = apply(
-                    fd,
-                    "add",
-                    apply(fd, "mul", running, apply(fd, "sub", 1.0, momentum)),
-                    apply(fd, "mul", now, momentum),
-                )
+                decayed = apply(fd, "mul", running, apply(fd, "sub", 1.0, momentum))
+                blend = apply(fd, "add", decayed, apply(fd, "mul", now, momentum))
                 target = _uncast(fd, running)
                 fd.add_output(convert(fd, blend, target.dtype), target)
     else:
@@ -118,7 +114,7 @@ def _batch_norm(
     result = arg
     for kind, factor in (("sub", mean), ("mul", inverse), ("mul", weight), ("add", bias)):
         if factor is not None:
-            result = apply(fd, kind, result, _kept(fd, factor, arg, axes, True))
+            result = apply(fd, kind, result, _keep_dims(fd, factor, arg, axes, True))
     if not training and running_mean is not None:
         mean = inverse = fd.add("full", shape=(value_of(0),), fill=Const(0.0, "float32"), dtype="float32")
     return result, mean, inverse
@@ -143,9 +139,8 @@ def _argsort(fd: Definition, arg: Tensor, dim: int, descending: bool = False, st
 
 
 def _topk(fd: Definition, arg: Tensor, k: Any, dim: int = -1, largest: bool = True, sorted: bool = False) -> Any:
-    return fd.add(
-        "topk", x=arg, k=value_of(k), dim=axis_number(dim, arg.rank), largest=bool(largest), sorted=bool(sorted)
-    )
+    k, dim = value_of(k), axis_number(dim, arg.rank)
+    return fd.add("topk", x=arg, k=k, dim=dim, largest=bool(largest), sorted=bool(sorted))
 
 
 def _present(**args: Any) -> dict[str, Any]:
@@ -158,10 +153,8 @@ def _attention(fd: Definition, query: Tensor, key: Tensor, value: Tensor, *rest:
     names = ("bias", "mask", "dropout_p", "is_causal", "scale")
     if not set(named) <= set(names) or len(rest) > len(names):
         raise Mismatch(f"its options are {', '.join(names)}")
-    given = {
-        "dropout_p": 0.0,
-        **_present(**dict(zip(names[0 if has_masks else 2 :], rest, strict=False)), **named),
-    }
+    positional = dict(zip(names if has_masks else names[2:], rest, strict=False))
+    given = {"dropout_p": 0.0, **_present(**positional, **named)}
     given["is_causal"] = flag_of(given.get("is_causal"))
     return fd.add("sdpa", q=query, k=key, v=value, **_present(**{name: given.get(name) for name in names}))
 
@@ -180,20 +173,9 @@ def _attention_gradient(
     philox_offset: Any = None,
     scale: Any = None,
 ) -> Any:
-    given = (
-        grad_output,
-        query,
-        key,
-        value,
-        output,
-        logsumexp,
-        dropout_p or 0.0,
-        flag_of(is_causal),
-        philox_seed,
-        philox_offset,
-        scale,
-    )
-    return fd.add("sdpa_bwd", **_present(**dict(zip(BACKWARD_ARGS, given, strict=True))))
+    tensors = grad_output, query, key, value, output, logsumexp
+    options = dropout_p or 0.0, flag_of(is_causal), philox_seed, philox_offset, scale
+    return fd.add("sdpa_bwd", **_present(**dict(zip(BACKWARD_ARGS, tensors + options, strict=True))))
 
 
 def _grouped_mm(fd: Definition, mat1: Tensor, mat2: Tensor, offsets: Tensor, *scales: Any, **named: Any) -> Any:

@@ -32,14 +32,14 @@ def _separate(output: IO[bytes], dumps: IO[bytes], keep_in_output: bool) -> None
                 inside, own = True, line[:at]
         dumps.write(line[len(own) :])
         just_closed = inside and line.startswith(_CLOSING)
-        inside &= not just_closed
+        inside = inside and not just_closed
         sys.stdout.buffer.write(line if keep_in_output else own)
         sys.stdout.buffer.flush()
 
 
 @contextlib.contextmanager
 def _signals_left_to(child: subprocess.Popen[bytes]) -> Iterator[None]:
-    """Ctrl-C reaches the program from the terminal. Either way, its fusions are still to be saved."""
+    """Outlive Ctrl-C and SIGTERM, to save the fusions. The terminal sends the child Ctrl-C; SIGTERM is passed on."""
     handlers = {signal.SIGINT: lambda *_: None, signal.SIGTERM: lambda *_: child.terminate()}
     is_main = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, handler) for number, handler in handlers.items() if is_main}
@@ -51,7 +51,7 @@ def _signals_left_to(child: subprocess.Popen[bytes]) -> Iterator[None]:
 
 
 def run_watched(command: Sequence[str], folder: Path, environment: Mapping[str, str], segments: bool) -> int:
-    """Records go to `folder`. Returns the exit status as a shell would give it."""
+    """Run a command with the hook writing to `folder`. Returns the exit status as a shell would give it."""
     hook = str(Path(__file__).with_name("hook"))
     path = os.pathsep.join(filter(None, [hook, environment.get("PYTHONPATH")]))
     variables = {**environment, "FUSEIR_CAPTURE": str(folder), "PYTHONPATH": path}

@@ -28,6 +28,7 @@ _INEXACT = re.compile(
 
 
 def _with_exact_constants(script: str, constants: list[str]) -> str:
+    """Put the recorded constants in place of the 6 digits that the legacy API prints of each."""
     remaining = iter(map(read_number, constants))
 
     def exact(found: re.Match[str]) -> str:
@@ -42,9 +43,10 @@ def _with_exact_constants(script: str, constants: list[str]) -> str:
 
 
 def _with_facts(fusion: Fusion, record: dict[str, Any]) -> Fusion:
+    """Add what the hook recorded and the printed IR leaves out: fills, layouts and in-place updates."""
     known = {value.name: value for value in defined(fusion)}
 
-    def settle(op: Op) -> Op:
+    def resolve(op: Op) -> Op:
         if op.kind == "set" and record["stride_order"].get(op.out.name):
             return op.knowing(stride_order=tuple(record["stride_order"][op.out.name]))
         if op.kind == "permute":
@@ -56,9 +58,8 @@ def _with_facts(fusion: Fusion, record: dict[str, Any]) -> Fusion:
             fill: Any = Const(read_number(text), "complex128")
         except ValueError:
             fill = read_scalar(text)
-        return op.knowing(
-            fill=Const(dtypes.coerce(fill.value, op.out.dtype), op.out.dtype) if isinstance(fill, Const) else fill
-        )
+        dtype = op.out.dtype
+        return op.knowing(fill=Const(dtypes.coerce(fill.value, dtype), dtype) if isinstance(fill, Const) else fill)
 
     layouts = {}
     for name, args, keywords in record["tensors"]:
@@ -66,16 +67,14 @@ def _with_facts(fusion: Fusion, record: dict[str, Any]) -> Fusion:
         with contextlib.suppress(Mismatch):
             layouts[name] = definition.layouts[invoke(METHODS["define_tensor"], definition, args, keywords).name]
     outputs = fusion.outputs
-    if len(outputs) == len(record["outputs"]):
+    if knows_aliases := len(outputs) == len(record["outputs"]):
         # nvFuser may put a copy or a cast before an in-place update, under another name.
-        outputs = tuple(
-            Output(output.value, into) for output, (_, into) in zip(outputs, record["outputs"], strict=True)
-        )
+        outputs = tuple(Output(own.value, into) for own, (_, into) in zip(outputs, record["outputs"], strict=True))
     return fusion._replace(
-        ops=tuple(map(settle, fusion.ops)),
+        ops=tuple(map(resolve, fusion.ops)),
         outputs=outputs,
         layouts={name: layout for name, layout in layouts.items() if isinstance(known.get(name), Tensor)},
-        knows_aliases=len(outputs) == len(record["outputs"]),
+        knows_aliases=knows_aliases,
     )
 
 
@@ -85,15 +84,9 @@ def _fusion(record: dict[str, Any], inputs: list[Any]) -> Fusion:
     else:
         fusion = _with_facts(read_text(record["text"])[0], record)
     # Its lines are those of a text that the user never sees.
-    ops = tuple(op._replace(line=None) for op in fusion.ops)
-    return fusion._replace(
-        stage="capture",
-        line=None,
-        ops=ops,
-        examples=read_examples(inputs),
-        release=record["release"],
-        api=record["api"],
-    )
+    fusion = fusion._replace(line=None, ops=tuple(op._replace(line=None) for op in fusion.ops))
+    examples = read_examples(inputs)
+    return fusion._replace(stage="capture", examples=examples, release=record["release"], api=record["api"])
 
 
 def _records(folder: Path) -> list[dict[str, Any]]:
@@ -105,8 +98,8 @@ def _records(folder: Path) -> list[dict[str, Any]]:
     return sorted(records, key=lambda record: record["time"])
 
 
-def collect(folder: Path, said: list[Diagnostic]) -> list[Fusion]:
-    """Each distinct fusion once, with the inputs of a run that did not finish, or else of its first."""
+def collect(folder: Path, diagnostics: list[Diagnostic]) -> list[Fusion]:
+    """Read each distinct fusion once, with the inputs of a run that did not finish, or else of its first."""
     records = _records(folder)
     finished = {record["finished"] for record in records if "finished" in record}
     runs: dict[str, dict[str, Any]] = {}
@@ -114,25 +107,27 @@ def collect(folder: Path, said: list[Diagnostic]) -> list[Fusion]:
         if "run" in record and (record["of"] not in runs or record["run"] not in finished):
             runs[record["of"]] = record
         elif "failure" in record:
-            said.append(warning("not-captured", f"could not capture a fusion: {record['failure']}"))
+            diagnostics.append(warning("not-captured", f"could not capture a fusion: {record['failure']}"))
     fusions = []
     for key, record in {record["definition"]: record for record in records if record.get("definition") in runs}.items():
         try:
             fusions.append(_fusion(record, runs[key]["inputs"]))
         except (FuseirError, Unreadable, ValueError) as failure:
-            said.append(warning("not-captured", f"could not read a fusion of nvFuser {record['release']}: {failure}"))
+            message = f"could not read a fusion of nvFuser {record['release']}: {failure}"
+            diagnostics.append(warning("not-captured", message))
             continue
         if runs[key]["run"] not in finished:
-            said.append(note("unfinished", f"fusion {len(fusions) - 1} failed, or was running when the program ended"))
-    return fusions + _segmented(folder / SEGMENTS_LOG, fusions, said)
+            message = f"fusion {len(fusions) - 1} failed, or was running when the program ended"
+            diagnostics.append(note("unfinished", message))
+    return fusions + _segmented(folder / SEGMENTS_LOG, fusions, diagnostics)
 
 
-def _segmented(log: Path, captured: list[Fusion], said: list[Diagnostic]) -> list[Fusion]:
+def _segmented(log: Path, captured: list[Fusion], diagnostics: list[Diagnostic]) -> list[Fusion]:
     if not log.exists() or not log.stat().st_size:
         return []
     try:
         distinct = {id(fusion.ops): fusion for fusion in iter_fusions(log) if fusion.segments}
     except FuseirError as failure:
-        said.append(warning("not-captured", f"could not read the segments: {failure}"))
+        diagnostics.append(warning("not-captured", f"could not read the segments: {failure}"))
         return []
     return [with_context([fusion, *captured], 0) for fusion in distinct.values()]

@@ -1,4 +1,4 @@
-"""Loaded by every Python that `fuseir dump` starts. Writes down each fusion just before nvFuser runs it.
+"""Writes down each fusion just before nvFuser runs it, in every Python that `fuseir dump` starts.
 
 It runs in the user's environment, so it imports nothing of fuseir, and no fault of its own may reach the program.
 """
@@ -31,7 +31,7 @@ def _append(record: dict[str, Any]) -> None:
 
 
 def _facts(definition: Any) -> dict[str, Any]:
-    """What its text will not say."""
+    """The record of what a definition's printed text will not say."""
     empty: dict[str, Any] = {"constants": [], "tensors": [], "outputs": [], "pad": {}, "stride_order": {}}
     return definition.__dict__.setdefault("_fuseir_facts", empty)  # type: ignore[no-any-return]
 
@@ -53,7 +53,7 @@ def _describe(value: Any) -> dict[str, Any]:
 
 
 def _record_run(module: Any, definition: Any, inputs: Any) -> dict[str, Any] | None:
-    """Returns the run if it is the first with these sizes."""
+    """Write down a fusion and its inputs. Returns the run's record, or None if these sizes were seen before."""
     facts = _facts(definition)
     if "key" not in facts:
         is_direct = module.__name__ == "nvfuser_direct"
@@ -111,7 +111,7 @@ def _after(owner: Any, name: str, note: Callable[..., None]) -> None:
 
 
 def _watch_legacy(module: Any) -> None:
-    """Its own script is complete, but has only 6 digits of each constant."""
+    """Hook the legacy API. The script that it prints is complete, but has only 6 digits of each constant."""
 
     def constant(result: Any, self: Any, value: Any = None, dtype: Any = None, val: Any = None) -> None:
         if isinstance(value if val is None else val, int | float | complex):
@@ -123,7 +123,7 @@ def _watch_legacy(module: Any) -> None:
 
 
 def _watch_direct(module: Any) -> None:
-    """It cannot turn every fusion back into a script, so take the IR and note what that leaves out."""
+    """Hook the direct API. It cannot print every fusion as a script, so take the IR and note what that omits."""
 
     def entered(result: Any, self: Any) -> None:
         self.__dict__.pop("_fuseir_facts", None)
@@ -169,9 +169,8 @@ class _Finder(importlib.abc.MetaPathFinder):
 
 def _run_the_hidden_sitecustomize() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
-    spec = importlib.machinery.PathFinder.find_spec(
-        __name__, [path for path in sys.path if os.path.abspath(path) != here]
-    )
+    others = [path for path in sys.path if os.path.abspath(path) != here]
+    spec = importlib.machinery.PathFinder.find_spec(__name__, others)
     if spec is not None and spec.loader is not None:
         sys.modules[__name__] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[__name__])
