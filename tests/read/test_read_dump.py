@@ -1,12 +1,14 @@
 import io
 import os
+import pickle
 import re
 import threading
+from collections.abc import Mapping
 
 import pytest
 import torch
 from printed import RARE_STATEMENTS, body, body_with
-from samples import CORPORA, DUMPS, one
+from samples import CORPORA, DUMPS, SCRIPTS, one
 
 from fuseir.analysis.reference.compare import first_difference
 from fuseir.analysis.reference.inputs import make_inputs
@@ -74,6 +76,20 @@ def test_segments_in_turn_compute_the_whole(path):
         values |= zip((output.value.name for output in part.outputs), evaluate(part, given).outputs, strict=True)
     got = [values[output.value.name] for output in whole.outputs]
     assert first_difference(whole, (got, inputs), evaluate(whole, inputs)) is None
+
+
+def frozen(part):
+    """The same data, with each mapping as a tuple of its items."""
+    if isinstance(part, Mapping):
+        part = tuple(part.items())
+    return tuple(map(frozen, part)) if isinstance(part, tuple) else part
+
+
+@pytest.mark.parametrize("path", [*DUMPS[::5], *SCRIPTS], ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_fusion_holds_only_hashable_and_picklable_values(path):
+    fusions = read_text(path.read_text())
+    for fusion in map(frozen, (*fusions, *read_text(emit_json(fusions)))):
+        assert hash(pickle.loads(pickle.dumps(fusion))) == hash(fusion)
 
 
 def test_keeps_what_the_text_says():
