@@ -62,6 +62,8 @@ class Run(NamedTuple):
     """The values, on a device that computes them."""
     cuda: tuple[tuple[str, str], ...] = ()
     """The file name and source of each kernel, if asked for."""
+    updates: tuple[tuple[str, str], ...] = ()
+    """On torch: each value that is written in place, and the input that it goes into."""
     details: Mapping[str, Any] = {}
     """All that the command's JSON holds."""
     diagnostics: tuple[Diagnostic, ...] = ()

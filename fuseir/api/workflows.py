@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
 
 from fuseir.api.calls import RELEASES, Caller, Inputs, Source, public, selection_of
 from fuseir.changes import Difference
@@ -12,9 +12,6 @@ from fuseir.diagnostics import FuseirError, first_error
 from fuseir.ir import Fusion
 from fuseir.records import Bisection, Progress, Reduction, Run
 from fuseir.workflows.options import Probing, Selection
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
 
 
 def _probing(api: str, gpu: str | None, timeout: float, memory: float, executor: Executor | None) -> Probing:

@@ -220,8 +220,6 @@ class OpSpec(NamedTuple):
     """The operand that it modifies in place, if any. Its reference does so too."""
 
 
-
-
 def call_form(*names: str, args: str, end: str = "") -> Form:
     """The commonest form: the output on one line, the call on the next."""
     return Form(names, f"$0\n   = %({args}){end}")

@@ -12,7 +12,7 @@ def run_text(run: Run) -> str:
     if run.nvfuser is None:
         lines = [f"{run.outcome} on {run.device}"]
         lines += [f"  {output['name']} {output['dtype']}{output['shape']}" for output in run.details["outputs"]]
-        lines += [f"  {update['name']} into {update['into']}" for update in run.details["updates"]]
+        lines += [f"  {name} into {into}" for name, into in run.updates]
         return "\n".join(lines) + "\n"
     lines = [f"{run.outcome} on {run.device}, nvFuser {run.nvfuser}"]
     if run.signature:

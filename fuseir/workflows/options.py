@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,8 +14,6 @@ from fuseir.ir import Fusion
 from fuseir.records import Progress
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
     from fuseir.probe.job import Limits
     from fuseir.releases.release import Release
 

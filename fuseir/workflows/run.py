@@ -105,9 +105,9 @@ def _on_torch(loaded: Loaded, listener: Listener) -> Run:
         {"name": name, "shape": list(shape), "dtype": dtype}
         for name, (shape, dtype) in zip(names, outputs, strict=True)
     ]
-    updates = [{"name": value.name, "into": into} for value, into, _ in fusion.outputs if into is not None]
+    updates = tuple((value.name, into) for value, into, _ in fusion.outputs if into is not None)
     details = {"outcome": "ok", "signature": None, "segments": [], "device": "torch", "outputs": listed}
-    return Run("ok", "torch", outputs=outputs, results=results, details={**details, "updates": updates})
+    return Run("ok", "torch", outputs=outputs, results=results, updates=updates, details=details)
 
 
 def _can_compare(trial: Trial, source: str, listener: Listener) -> bool:
