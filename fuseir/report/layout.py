@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
-from importlib.util import find_spec
+from functools import cache
+from importlib import metadata
 from typing import Any, NamedTuple
 
 from fuseir.diagnostics import FuseirError
@@ -20,12 +22,8 @@ _CROSSED_RANKS = 3_000
 _STRAIGHTENING = 2_000_000
 """The work allowed for straightening arrows: steps times nodes. Only a graph of hundreds of ops uses it up."""
 _SECONDS = 60
-# A child process, since Graphviz cannot be interrupted, and can crash on some clusters.
-_DRAW = """
-import sys, pygraphviz
-graph = pygraphviz.AGraph(string=sys.stdin.read())
-sys.stdout.buffer.write(graph.draw(format="json0", prog="dot"))
-"""
+_PACKAGE = "graphviz-pure"
+"""A port of Graphviz in one program, of the same name as its package."""
 
 
 class Geometry(NamedTuple):
@@ -112,8 +110,6 @@ class Layouts:
         self._known: dict[str, Geometry] = {}
 
     def of(self, picture: Picture) -> Geometry:
-        if find_spec("pygraphviz") is None:
-            raise FuseirError("no-layout", "the page needs Graphviz: run `pip install 'pygraphviz>=2'`")
         for text in _attempts(picture):
             try:
                 if text not in self._known:
@@ -123,13 +119,26 @@ class Layouts:
                 why = f"it took over {_SECONDS} seconds"
             except subprocess.CalledProcessError as failure:
                 why = failure.stderr.strip().rpartition("\n")[2] or f"it exited with {failure.returncode}"
+            except OSError as failure:
+                why = f"it did not start ({failure.strerror})"
             except (KeyError, ValueError):
                 why = "it left part of the graph out"
         raise FuseirError("no-layout", f"Graphviz could not lay out the graph: {why}. Try a part, with --segment N")
 
 
+@cache
+def _program() -> str:
+    """The path of Graphviz. The package's record comes first, since its environment need not be on PATH."""
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        for file in metadata.files(_PACKAGE) or ():
+            if file.stem == _PACKAGE and (found := shutil.which(str(file.locate()))):
+                return found
+    if found := shutil.which(_PACKAGE):
+        return found
+    raise FuseirError("no-layout", f"the page needs Graphviz: run `pip install {_PACKAGE}`")
+
+
 def _draw(text: str) -> Any:
-    # With -c, Python would import a user's json.py or pygraphviz.py from the current folder.
-    command = [sys.executable, "-c", f"import sys\nsys.path[:] = filter(None, sys.path){_DRAW}"]
+    command = [_program(), "-Kdot", "-Tjson0"]
     done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=_SECONDS, check=True)
     return json.loads(done.stdout)

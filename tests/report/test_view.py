@@ -63,9 +63,30 @@ def test_boxes_lie_apart_and_inside_their_segment(path):
             assert left < x < x + width < left + across and top < y < y + height < top + down
 
 
-def test_a_layout_that_fails_is_a_clear_error(monkeypatch):
-    monkeypatch.setattr(layout, "_DRAW", "\nimport os; os._exit(9)")
-    with pytest.raises(FuseirError, match="Graphviz could not lay out the graph: it exited with 9"):
+@pytest.mark.parametrize(
+    ("program", "why"),
+    [
+        ("#!/bin/sh\nexit 9", "it exited with 9"),
+        ("#!/bin/sh\necho {}", "it left part of the graph out"),
+        ("not a program", "it did not start"),
+    ],
+)
+def test_a_layout_that_fails_is_a_clear_error(program, why, monkeypatch, tmp_path):
+    path = tmp_path / "graphviz"
+    path.write_text(program)
+    path.chmod(0o755)
+    monkeypatch.setattr(layout, "_program", lambda: path)
+    with pytest.raises(FuseirError, match=f"Graphviz could not lay out the graph: {why}"):
+        layout.Layouts().of(picture_of(segmented()))
+
+
+def test_graphviz_is_found_without_path_and_its_absence_is_a_clear_error(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    layout._program.cache_clear()
+    assert layout.Layouts().of(picture_of(segmented())).groups
+    monkeypatch.setattr(layout, "_PACKAGE", "absent")
+    layout._program.cache_clear()
+    with pytest.raises(FuseirError, match="the page needs Graphviz"):
         layout.Layouts().of(picture_of(segmented()))
 
 
