@@ -15,10 +15,11 @@ from fuseir.files import write_atomically
 FORMAT = 1
 
 Notify = Callable[[str], None]
-"""Takes one line of progress."""
+"""A callback that shows one line of progress."""
 
 
 def quiet(_: str) -> None:
+    """Discard a line of progress."""
     pass
 
 
@@ -32,6 +33,7 @@ def cache_root() -> Path:
 
 @contextlib.contextmanager
 def changing_cache() -> Iterator[None]:
+    """Turn a failure to write inside the block into a `cache-unwritable` error."""
     try:
         yield
     except OSError as failure:
@@ -47,7 +49,7 @@ def write_record(path: Path, record: dict[str, Any]) -> None:
 
 
 def read_record(path: Path, *keys: str) -> dict[str, Any] | None:
-    """The record, which must have `keys`, or None if there is no such file."""
+    """Read these keys of a JSON record, or None if there is no such file. A missing key means damage."""
     try:
         record = json.loads(path.read_bytes())
         if record["format"] > FORMAT:
@@ -68,7 +70,7 @@ def damaged(path: Path) -> FuseirError:
 
 @contextlib.contextmanager
 def locked(name: str, notify: Notify = quiet) -> Iterator[None]:
-    """Excludes other threads and processes. The system frees the lock if its holder dies."""
+    """Hold a named lock against other threads and processes. The system frees it if its holder dies."""
     from filelock import FileLock, Timeout
 
     with changing_cache():
@@ -86,9 +88,8 @@ def locked(name: str, notify: Notify = quiet) -> Iterator[None]:
         lock.release()
 
 
-def disk_use(folder: Path, seen: set[int] | None = None) -> int:
-    """Bytes under `folder`. A hard-linked file counts once, also across calls that share `seen`."""
-    seen = set() if seen is None else seen
+def disk_use(folder: Path, seen: set[int]) -> int:
+    """Count the bytes under `folder`. A hard-linked file counts once, also across calls that share `seen`."""
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:

@@ -63,7 +63,7 @@ def _table() -> Any:
 
 @cache
 def packages() -> dict[str, Package]:
-    """In order of preference, for a build that several of them hold."""
+    """The index's nvFuser distributions by name, the preferred one first where several hold a build."""
     return {row["name"]: Package(**row) for row in _table()["packages"]}
 
 
@@ -73,7 +73,7 @@ def bundled_builds() -> tuple[Build, ...]:
 
 
 def first_days() -> dict[str, date]:
-    """When each version number was introduced."""
+    """The day on which each version number was introduced."""
     return {version: date.fromisoformat(day) for version, day in _table()["first_days"].items()}
 
 

@@ -14,6 +14,7 @@ from fuseir.diagnostics import Diagnostic, FuseirError, warning
 from fuseir.releases.cache import cache_root, read_record, write_record
 from fuseir.releases.catalog import Build, bundled_builds, in_order, packages
 from fuseir.releases.release import installed_builds
+from fuseir.releases.uv import UvError, index_locations, without_credentials
 from fuseir.releases.versions import is_build_name
 
 LISTING_SECONDS = 6 * 3600
@@ -21,6 +22,8 @@ _FILE = re.compile(r"nvfuser[\w-]*?-(?P<name>[\d.]+dev\d{8})(?:-cp3(?P<minor>\d+
 
 
 class Catalog(NamedTuple):
+    """The builds that a user can choose from."""
+
     builds: list[Build]
     """Oldest first, with those that have no wheel."""
     offline: Diagnostic | None = None
@@ -28,12 +31,13 @@ class Catalog(NamedTuple):
 
 
 def load_catalog(refresh: bool = False) -> Catalog:
+    """List the builds on the index and the installed ones. Without `refresh`, a recent listing is reused."""
     listed, offline = None if refresh else _recent_listing(), None
     if listed is None:
         try:
             listed = _ask_index()
             _keep_listing(listed)
-        except (OSError, FuseirError) as failure:
+        except (OSError, UvError, FuseirError) as failure:
             listed = list(bundled_builds())
             offline = warning(
                 "index-unreachable",
@@ -61,12 +65,7 @@ def builds_in(package: str, files: list[tuple[str, int]]) -> list[Build]:
 def _ask_index() -> list[Build]:
     from concurrent.futures import ThreadPoolExecutor
 
-    from fuseir.releases.uv import UvError, index_locations
-
-    try:
-        indexes = index_locations()
-    except UvError as failure:
-        raise OSError(str(failure)) from None
+    indexes = index_locations()
 
     def list_package(package: str) -> list[Build]:
         # As uv does, take a package from the first index that has it.
@@ -82,12 +81,10 @@ def _ask_index() -> list[Build]:
 
 
 def _files(index: str, package: str) -> list[tuple[str, int]]:
-    """One project page of a simple index, in its JSON or its HTML form."""
+    """Fetch the name and size of each file of a package, from a simple index in its JSON or its HTML form."""
     import http.client
     import urllib.error
     import urllib.request
-
-    from fuseir.releases.uv import without_credentials
 
     url = f"{without_credentials(index).rstrip('/')}/{package}/"
     request = urllib.request.Request(url + "index.html" if url.startswith("file:") else url)

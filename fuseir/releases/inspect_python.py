@@ -1,4 +1,4 @@
-"""Runs in another Python, and prints what nvFuser it has. It imports neither nvFuser nor fuseir."""
+"""Prints what nvFuser the Python that runs it has, as JSON. It imports neither nvFuser nor fuseir."""
 
 from __future__ import annotations
 

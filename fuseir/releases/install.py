@@ -31,14 +31,14 @@ from fuseir.releases.versions import commit_of, is_build_name, version_key
 
 
 def obtain(choice: Build | Path, notify: Notify = quiet) -> Release:
-    """The release, ready to run. A build is installed if need be."""
+    """Get a release ready to run, installing the build if need be."""
     if isinstance(choice, Path):
         return own_release(choice)
     return installed_release(choice.name) or _install(choice, notify)
 
 
 def download_megabytes(builds: Iterable[Build]) -> int:
-    """The most that installing these would download. uv's own cache can make it much less."""
+    """Estimate the most that installing these builds would download. uv's own cache can make it much less."""
     present = set(installed_names())
     missing = [build for build in builds if build.name not in present]
     torches = {b.torch: packages()[b.package].megabytes for b in missing if not _ready_python(b)}
@@ -54,12 +54,12 @@ def environments() -> list[Path]:
 
 
 def begun_names() -> list[str]:
-    """Every release that has a folder, even if it is unfinished or damaged."""
+    """The name of every release that has a folder, even if it is unfinished or damaged."""
     return sorted(path.name for path in (cache_root() / "releases").glob("*") if is_build_name(path.name))
 
 
 def remove(name: str, notify: Notify = quiet) -> None:
-    """Removes a release, complete or not. `remove_unused_environments` frees its torch."""
+    """Remove a release, complete or not. `remove_unused_environments` frees its torch."""
     with locked(name, notify), changing_cache():
         _delete(release_folder(name))
 
@@ -88,7 +88,7 @@ def _install(build: Build, notify: Notify) -> Release:
         try:
             python = _ready_python(build) or _install_torch(build, notify)
             shared = _environment_folder(build, python)
-            with _fresh(folder):
+            with _building_in(folder):
                 uv("venv", "--no-project", "--python", (shared / "bin" / "python").resolve(), folder)
                 _pip_install(folder, notify, "--no-deps", f"{build.package}=={build.name}")
                 (_site(folder, python) / "torch.pth").write_text(f"{_site(shared, python)}\n")
@@ -105,13 +105,13 @@ def _install(build: Build, notify: Notify) -> Release:
 
 
 def _install_torch(build: Build, notify: Notify) -> str:
-    """Makes the shared environment, and returns the version of its Python."""
+    """Make the environment that releases of one torch share, and return the version of its Python."""
     # The oldest Python comes first because every build so far has a wheel for it.
     pythons = sorted(build.pythons, key=version_key)
     found = ((python, path) for python in pythons if (path := _find_python(python)))
     python, interpreter = next(found, (pythons[0], pythons[0]))
     folder = _environment_folder(build, python)
-    with _fresh(folder):
+    with _building_in(folder):
         try:
             uv("venv", "--no-project", "--python", interpreter, folder, notify=notify)
         except UvError as failure:
@@ -130,7 +130,7 @@ def _install_torch(build: Build, notify: Notify) -> str:
 
 
 def _check_torch(folder: Path, torch: str) -> None:
-    """Also writes torch's bytecode, which the first probe would otherwise pay for."""
+    """Check that torch imports and has CUDA. That also writes its bytecode, which saves the first probe the time."""
     program = "import torch; assert torch.version.cuda, 'the index gave a build without CUDA'"
     done = subprocess.run([folder / "bin" / "python", "-I", "-c", program], capture_output=True, text=True)
     if done.returncode:
@@ -154,6 +154,7 @@ def _environment_folder(build: Build, python: str) -> Path:
 
 
 def _ready_python(build: Build) -> str | None:
+    """The Python version of a complete shared environment that suits this build, if there is one."""
     for python in build.pythons:
         folder = _environment_folder(build, python)
         if read_record(folder / RECORD) is not None and (folder / "bin" / "python").exists():
@@ -166,8 +167,8 @@ def _site(folder: Path, python: str) -> Path:
 
 
 @contextlib.contextmanager
-def _fresh(folder: Path) -> Iterator[None]:
-    """Clears what a killed install left, and cleans up after this one if it fails."""
+def _building_in(folder: Path) -> Iterator[None]:
+    """Give an install an empty folder, and delete the folder if the install fails."""
     with changing_cache():
         _delete(folder)
         folder.mkdir(parents=True)

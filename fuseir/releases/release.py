@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
@@ -26,6 +26,8 @@ DIRECT_API_USABLE = date(2025, 9, 1)
 
 @dataclass(frozen=True)
 class Release:
+    """A Python that can run nvFuser, and what is known of that nvFuser."""
+
     name: str
     """A dated build, or the path of the user's Python."""
     python: Path
@@ -71,7 +73,7 @@ def installed_builds() -> list[Build]:
 
 
 def installed_release(name: str) -> Release | None:
-    """The build of this name, if it is completely installed."""
+    """Open the build of this name, if it is completely installed."""
     folder = release_folder(name)
     record = read_record(folder / RECORD, "facts")
     if record is None:
@@ -86,7 +88,7 @@ def installed_release(name: str) -> Release | None:
 
 
 def own_release(python: Path) -> Release:
-    """Looks at the user's Python, without importing its nvFuser."""
+    """Describe the nvFuser in the user's own Python, without importing it."""
     python = python.expanduser().absolute()
     facts = inspect(python, isolated=False)
     release = _release(str(python), python, facts, date.min, facts["stamp"])
@@ -94,10 +96,11 @@ def own_release(python: Path) -> Release:
     days = [day_of(name) for name in dated if number_of(name) == release.version]
     days += [b.date for b in bundled_builds() if b.commit and (release.commit or "").startswith(b.commit)]
     first, last = days_of_version(release.version)
-    return _release(release.name, python, facts, days[-1] if days else first + (last - first) / 2, release.stamp)
+    return replace(release, date=days[-1] if days else first + (last - first) / 2)
 
 
 def inspect(python: Path, isolated: bool) -> dict[str, Any]:
+    """Ask a Python what nvFuser it has. With `isolated`, it ignores PYTHONPATH and the user's site folder."""
     program = Path(__file__).with_name("inspect_python.py").read_text()
     command = [str(python), *(["-I"] if isolated else []), "-c", program]
     try:

@@ -1,4 +1,4 @@
-"""How releases and ranges of them are spelled."""
+"""Turns what a user writes for a release, or for a range of them, into builds."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class _Spelling(NamedTuple):
 
 
 def period_of(spelling: str) -> Period:
-    """Places a release in time, with no network and no install."""
+    """Place a release in time, with no network and no install."""
     if _is_path(spelling):
         release = own_release(Path(spelling))
         if release.commit not in {build.commit for build in bundled_builds()}:
@@ -57,14 +57,14 @@ def period_of(spelling: str) -> Period:
 
 
 def open_release(spelling: str | None, say: Say, notify: Notify = quiet) -> Release:
-    """The release, installed if need be."""
+    """Get the release that a spelling means ready to run, installing it if need be."""
     from fuseir.releases.install import obtain
 
     return obtain(choose(spelling, say), notify)
 
 
 def choose(spelling: str | None, say: Say) -> Choice:
-    """With no spelling: this Python if it has nvFuser, and else `latest`."""
+    """Find the build or Python that a spelling means. None means this Python if it has nvFuser, else `latest`."""
     if spelling is None:
         spelling = sys.executable if find_spec("nvfuser") or find_spec("nvfuser_direct") else "latest"
     if _is_path(spelling):
@@ -76,7 +76,7 @@ def choose(spelling: str | None, say: Say) -> Choice:
 
 
 def choose_range(text: str, say: Say) -> list[Choice]:
-    """`A..B` or `A,B,C`, oldest first. A range also holds the builds that have no wheel."""
+    """List the releases of `A..B` or `A,B,C`, oldest first. A range also holds the builds that have no wheel."""
     if "," in text:
         parts = [part.strip() for part in text.split(",") if part.strip()]
         if any(_ends(part) for part in parts):
@@ -103,19 +103,19 @@ def choose_range(text: str, say: Say) -> list[Choice]:
 def pick(spelling: str, builds: Sequence[Build], say: Say, end: str | None = None) -> Build:
     """The build that a spelling means. `end` is "first" or "last" for an end of a range."""
     version, day, commit = _parse(spelling)
-    usable = [build for build in builds if build.pythons]
+    installable = [build for build in builds if build.pythons]
     if version and day:
         found = [build for build in builds if (build.version, build.date) == (version, day)]
-        before, after = [b for b in usable if b.date < day], [b for b in usable if b.date > day]
+        before, after = [b for b in installable if b.date < day], [b for b in installable if b.date > day]
     elif version:
-        if exact := _with_commit(usable, commit):
+        if exact := _with_commit(installable, commit):
             return exact
-        found = [build for build in usable if build.version == version]
-        before = [build for build in usable if version_key(build.version) < version_key(version)]
-        after = [build for build in usable if version_key(build.version) > version_key(version)]
+        found = [build for build in installable if build.version == version]
+        before = [build for build in installable if version_key(build.version) < version_key(version)]
+        after = [build for build in installable if version_key(build.version) > version_key(version)]
     else:
-        found = [build for build in usable if build.date <= (day or date.max)][-1:]
-        before, after = [], usable
+        found = [build for build in installable if build.date <= (day or date.max)][-1:]
+        before, after = [], installable
     if found:
         build = found[0] if end == "first" else found[-1]
         if commit and not day:
@@ -153,7 +153,7 @@ def _day(choice: Choice) -> date:
 
 
 def _ends(text: str) -> tuple[str, str] | None:
-    """The two sides of `..`, which a path may hold too."""
+    """Split a range at its `..`, or give None if it is no range. A path may hold `..` too."""
     if _is_path(text) and os.path.isfile(text):
         return None
     splits = [(text[: m.start()].strip(), text[m.start() + 2 :].strip()) for m in re.finditer(r"(?=\.\.)", text)]

@@ -18,11 +18,11 @@ _running: set[subprocess.Popen[str]] = set()
 
 
 class UvError(Exception):
-    """uv ran and failed. The text is its own, on one line."""
+    """A failure of uv, in its own words on one line."""
 
 
 def uv(*arguments: str | Path, notify: Notify = quiet) -> str:
-    """Runs uv and returns its standard output. Downloads are reported through `notify`."""
+    """Run uv and return its standard output. Downloads are reported through `notify`."""
     environment = dict(os.environ)
     if (from_pip := _pip_index()) and not _uv_has_index():
         environment["UV_DEFAULT_INDEX"] = from_pip
@@ -30,13 +30,13 @@ def uv(*arguments: str | Path, notify: Notify = quiet) -> str:
 
 
 def stop_uv() -> None:
-    """Ends what other threads are running, so that an interrupted command need not wait for a download."""
+    """End the uv processes of all threads, so that an interrupted command need not wait for a download."""
     for process in list(_running):
         process.kill()
 
 
 def index_locations() -> list[str]:
-    """The indexes that uv would install from, the one that it asks first leading."""
+    """The URLs of the indexes that uv would install from, in the order in which it asks them."""
     found = re.findall(r"^--(extra-)?index-url (\S+)", uv(*_SHOW_INDEXES), re.MULTILINE)
     return [url for extra, url in found if extra] + [url for extra, url in found if not extra]
 
@@ -50,13 +50,14 @@ _SHOW_INDEXES = ("pip", "compile", "-", "--emit-index-url", "--no-header", "--py
 
 
 def _uv_has_index() -> bool:
+    """Whether the user has set uv's own default index."""
     unconfigured = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
     default = _run((*_SHOW_INDEXES, "--no-config", "--no-cache"), unconfigured, quiet)
     return _run(_SHOW_INDEXES, dict(os.environ), quiet).splitlines()[:1] != default.splitlines()[:1]
 
 
 def _pip_index() -> str | None:
-    """uv ignores pip's settings, which are the only ones that many users have."""
+    """The index that pip is set to use, if any. Many users have set only that, and uv ignores it."""
     if chosen := os.environ.get("PIP_INDEX_URL"):
         return chosen
     user = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))

@@ -22,7 +22,7 @@ class Box(NamedTuple):
     values: tuple[Tensor | Scalar, ...]
     op: Op | None
     segments: tuple[int, ...]
-    """Several segments may each compute the same op. It is drawn in the first."""
+    """The segments that compute it. It is drawn in the first."""
     is_output: bool
 
     @property
@@ -49,11 +49,11 @@ class Picture(NamedTuple):
 
 def _action(op: Op) -> str:
     detail = [op.args["op"]] if "op" in op.args else [arg for arg in op.args.values() if isinstance(arg, Const)]
-    return f"{op_name(op)} {brief(detail[0])}{'?' * bool(op.assumed)}" if len(detail) == 1 else op_name(op)
+    return f"{op_name(op)} {brief(detail[0])}{'?' if op.assumed else ''}" if len(detail) == 1 else op_name(op)
 
 
 def picture_of(fusion: Fusion) -> Picture:
-    """Scalar statements that only compute with sizes and constants are left out: they would bury the dataflow."""
+    """Turn a fusion into boxes and arrows, less the scalar statements on sizes, which would bury the dataflow."""
     outputs = {output.value.name for output in fusion.outputs}
     homes = defaultdict(list)
     for at, segment in enumerate(fusion.segments):
@@ -85,7 +85,7 @@ def picture_of(fusion: Fusion) -> Picture:
     groups = [f"segment {at}: {segment.scheduler or 'no scheduler'}" for at, segment in enumerate(fusion.segments)]
     hosts = {box.segments[0] for box in boxes if box.segments}
     for guest, host in {guest: box.segments[0] for box in boxes for guest in box.segments[1:]}.items():
-        groups[host] += f" (also {guest})" * (guest not in hosts)
+        groups[host] += "" if guest in hosts else f" (also {guest})"
     return Picture(boxes, list(dict.fromkeys(arrows)), [clipped(plain(title), _LABEL_LENGTH) for title in groups])
 
 
@@ -96,7 +96,7 @@ def digraph(
     group_attributes: Sequence[str],
     arrow_attributes: Mapping[Arrow, str],
 ) -> str:
-    """Box n is the node `n<n>`, and segment n is `cluster_<n>`. With no group attributes there are no clusters."""
+    """Write DOT in which box n is the node `n<n>`, and segment n is `cluster_<n>` if there are group attributes."""
     members = defaultdict(list)
     for at, box in enumerate(picture.boxes):
         members[box.segments[0] if box.segments and group_attributes else None].append(f"n{at} [{box_attributes[at]}];")
@@ -104,12 +104,12 @@ def digraph(
     for at, attributes in enumerate(group_attributes):
         if members[at]:
             lines += [f"subgraph cluster_{at} {{", f"  graph [{attributes}];", *(f"  {m}" for m in members[at]), "}"]
-    lines += [f"n{arrow.tail} -> n{arrow.head}{f' [{how}]' * bool(how)};" for arrow, how in arrow_attributes.items()]
+    lines += [f"n{tail} -> n{head}{f' [{how}]' if how else ''};" for (tail, head, _), how in arrow_attributes.items()]
     return "digraph fusion {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
 
 def _quoted(*lines: str) -> str:
-    """Graphviz reads backslashes and HTML entities in a label."""
+    """Quote lines as a DOT label, in which Graphviz would read backslashes and HTML entities."""
     escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
     return '"' + "\\n".join(line.replace("\n", " ") for line in escaped) + '"'
 
@@ -120,10 +120,10 @@ def to_dot(fusion: Fusion) -> str:
         f'graph [label={_quoted(plain(fusion.stage))}, labelloc=t, fontname="monospace", newrank=true];',
         'node [shape=box, style="rounded,filled", fillcolor=white, fontname="monospace", fontsize=11];',
     ]
-    boxes = [
-        f"label={_quoted(*box.label)}" + ', fillcolor="#e2e8f0"' * (box.op is None) + ", peripheries=2" * box.is_output
-        for box in picture.boxes
-    ]
+    boxes = []
+    for box in picture.boxes:
+        fill, border = "" if box.op else ', fillcolor="#e2e8f0"', ", peripheries=2" if box.is_output else ""
+        boxes.append(f"label={_quoted(*box.label)}{fill}{border}")
     groups = []
     for at, title in enumerate(picture.groups):
         colour = SEGMENT_COLOURS[at % len(SEGMENT_COLOURS)]

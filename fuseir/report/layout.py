@@ -15,19 +15,19 @@ from fuseir.diagnostics import FuseirError
 from fuseir.report.dot import Arrow, Picture, digraph
 
 CHARACTER_WIDTH, BOX_HEIGHT = 7.3, 40
-"""In pixels, for two lines of the page's 12-pixel monospace font."""
+"""The size of a box in pixels, for two lines of the page's 12-pixel monospace font."""
 _POINTS_PER_INCH = 72
 _CROSSED_RANKS = 3_000
-"""Graphviz adds a hidden node wherever an arrow crosses a rank, and its time grows steeply with their number."""
+"""How many ranks the routed arrows may cross. Each crossing is a hidden node, and those slow Graphviz steeply."""
 _STRAIGHTENING = 2_000_000
 """The work allowed for straightening arrows: steps times nodes. Only a graph of hundreds of ops uses it up."""
 _SECONDS = 60
 _PACKAGE = "graphviz-pure"
-"""A port of Graphviz in one program, of the same name as its package."""
+"""The package that holds Graphviz, and the name of its one program."""
 
 
 class Geometry(NamedTuple):
-    """In pixels from the top left corner. A rectangle is left, top, width and height."""
+    """Where the parts of a picture go, in pixels from the top left. A rectangle is left, top, width and height."""
 
     size: tuple[float, float]
     boxes: list[tuple[float, ...]]
@@ -37,7 +37,7 @@ class Geometry(NamedTuple):
 
 
 def _routed(picture: Picture) -> tuple[list[Arrow], int]:
-    """As many arrows as Graphviz can route quickly, the shortest first, and how many ranks they cross."""
+    """Pick as many arrows as Graphviz can route quickly, the shortest first, and count the ranks that they cross."""
     arrows = [arrow for arrow in picture.arrows if arrow.tail < arrow.head and arrow.role != "update"]
     rank = [0] * len(picture.boxes)
     heads: list[list[int]] = [[] for _ in rank]
@@ -61,7 +61,7 @@ def _routed(picture: Picture) -> tuple[list[Arrow], int]:
 
 
 def _attempts(picture: Picture) -> Iterator[str]:
-    """The graph for Graphviz, and then plainer forms of it."""
+    """The DOT text to lay out, and then cheaper forms of it to try if that fails."""
     widths = [max(map(len, box.label)) * CHARACTER_WIDTH + 20 for box in picture.boxes]
     boxes = [f"width={width / _POINTS_PER_INCH:.3f}" for width in widths]
     groups = [f'label="{"x" * len(title)}", fontsize=13, fontname=Courier, margin=14' for title in picture.groups]
@@ -104,7 +104,7 @@ def _geometry(drawn: dict[str, Any], count: int) -> Geometry:
 
 
 class Layouts:
-    """Most stages of a log look alike, so each distinct graph is laid out once."""
+    """Lays pictures out, each distinct one once, since most stages of a log look alike."""
 
     def __init__(self) -> None:
         self._known: dict[str, Geometry] = {}

@@ -6,7 +6,7 @@ import re
 def code_span(text: str) -> str:
     text = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
     fence = _fence(text, 1)
-    padding = " " * (len(fence) > 1)
+    padding = " " if len(fence) > 1 else ""
     return text and f"{fence}{padding}{text}{padding}{fence}"
 
 

@@ -1,4 +1,4 @@
-"""One self-contained HTML page. An input's text reaches it only as JSON, which its script shows as text."""
+"""Writes fusions as one self-contained HTML page. An input's text reaches it only as JSON, and is shown as text."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Stage(NamedTuple):
     findings: Sequence[Diagnostic] = ()
     repeats: int = 1
     difference: Difference | None = None
-    """From the stage before it in the same compilation."""
+    """What changed since the stage before it in the same compilation."""
 
 
 def _statement(op: Op, fusion: Fusion, script: Mapping[int, str]) -> str:
@@ -119,27 +119,27 @@ def _graph(stage: Stage, layouts: Layouts, script: Mapping[int, str]) -> dict[st
 
 
 def _title(stage: Stage) -> str:
-    notes = [f"{stage.repeats:,} times"] * (stage.repeats > 1)
+    notes = [f"{stage.repeats:,} times"] if stage.repeats > 1 else []
     if stage.difference is not None:
         notes.append("same ops" if stage.difference.same else "changed")
     return f"{stage.number}: {stage.fusion.stage}{''.join(f' ({note})' for note in notes)}"
 
 
-def _tamed(data: Any) -> Any:
-    """Control characters are spelled out, since some reorder the text around them."""
+def _escaped(data: Any) -> Any:
+    """Spell out the control characters in all strings, since some reorder the text around them."""
     if isinstance(data, str):
         return plain(data)
     if isinstance(data, dict):
-        return {key: _tamed(value) for key, value in data.items()}
-    return [_tamed(item) for item in data] if isinstance(data, list | tuple) else data
+        return {key: _escaped(value) for key, value in data.items()}
+    return [_escaped(item) for item in data] if isinstance(data, list | tuple) else data
 
 
-def _allowed(text: str) -> str:
+def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
 def to_page(stages: Sequence[Stage], source: str, script: Mapping[int, str] | None = None) -> str:
-    """`script` holds the lines that a script's ops come from. The page opens at the first segmented stage."""
+    """Write the page, which opens at the first segmented stage. `script` holds a script's lines by number."""
     layouts = Layouts()
     data = {
         "source": source,
@@ -149,10 +149,10 @@ def to_page(stages: Sequence[Stage], source: str, script: Mapping[int, str] | No
     assets = files("fuseir.report") / "assets"
     page, style, code = ((assets / f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js"))
     parts = {
-        "policy": f"default-src 'none'; img-src data:; style-src {_allowed(style)}; script-src {_allowed(code)}",
+        "policy": f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(code)}",
         "style": style,
         "code": code,
         # Only a `<` can end a script element, or start a comment in one.
-        "data": json.dumps(_tamed(data), separators=(",", ":")).replace("<", "\\u003c"),
+        "data": json.dumps(_escaped(data), separators=(",", ":")).replace("<", "\\u003c"),
     }
     return page.format_map(parts)

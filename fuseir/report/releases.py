@@ -54,9 +54,7 @@ def releases_text(report: dict[str, Any]) -> str:
             lines.append(f"{row['release']:<20} {row['commit'] or '':<8} {row['torch']:<7} {size}".rstrip())
     if stubs := sum(not row["pythons"] for row in report["releases"]):
         lines.append(f"The index has {stubs} more builds with no wheel for this machine; --json lists them.")
-    lines += [
-        "",
-        *(f"{entry['name']:<37} {size_text(entry['bytes'] / 1e6)}" for entry in report["environments"]),
-    ]
+    lines.append("")
+    lines += [f"{entry['name']:<37} {size_text(entry['bytes'] / 1e6)}" for entry in report["environments"]]
     lines.append(f"{size_text(report['bytes'] / 1e6)} in all, in {report['cache']}")
     return "\n".join(lines) + "\n"
