@@ -13,6 +13,8 @@ from fuseir.diagnostics import FuseirError
 from fuseir.files import write_atomically
 
 FORMAT = 1
+RECORD = "fuseir.json"
+"""The file written last into a release or an environment. A folder without it is an unfinished install."""
 
 Notify = Callable[[str], None]
 """A callback that shows one line of progress."""

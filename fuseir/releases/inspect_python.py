@@ -22,7 +22,7 @@ def main() -> None:
     version = re.search(r"""_version_str\s*=\s*['"]([^'"]+)""", "\n".join(texts))
     sites = [folder.parent for folder in folders.values()]
     binaries = [path for site in sites for glob in ("nvfuser*/*.so", "nvfuser*/lib/*.so") for path in site.glob(glob)]
-    others = [folder.parent for folder in (torch,) if folder]
+    others = [torch.parent] if torch else []
     nvidia = find_spec("nvidia")
     others += [Path(path).parent for path in (nvidia and nvidia.submodule_search_locations) or ()]
     facts = {

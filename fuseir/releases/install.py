@@ -15,17 +15,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fuseir.diagnostics import FuseirError
-from fuseir.releases.cache import Notify, cache_root, changing_cache, locked, quiet, read_record, write_record
+from fuseir.releases.cache import RECORD, Notify, cache_root, changing_cache, locked, quiet, read_record, write_record
 from fuseir.releases.catalog import Build, packages
-from fuseir.releases.release import (
-    RECORD,
-    Release,
-    inspect,
-    installed_names,
-    installed_release,
-    own_release,
-    release_folder,
-)
+from fuseir.releases.release import Release, inspect, installed_names, installed_release, own_release, release_folder
 from fuseir.releases.uv import UvError, uv
 from fuseir.releases.versions import commit_of, is_build_name, version_key
 

@@ -12,13 +12,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fuseir.diagnostics import FuseirError
-from fuseir.releases.cache import cache_root, damaged, read_record
+from fuseir.releases.cache import RECORD, cache_root, damaged, read_record
 from fuseir.releases.catalog import Build, bundled_builds, days_of_version
 from fuseir.releases.versions import commit_of, day_of, is_build_name, number_of
 
 Api = Literal["legacy", "direct"]
-RECORD = "fuseir.json"
-"""Written last into a release or an environment. A folder without it is an unfinished install."""
 
 # The direct API was shipped for months before it had the ops and `execute` of the legacy one.
 DIRECT_API_USABLE = date(2025, 9, 1)
@@ -33,13 +31,13 @@ class Release:
     python: Path
     version: str
     date: date
-    """For the user's own build of an unknown commit, the middle of its version's time."""
+    """The day of the build. For the user's own build of an unknown commit, the middle of its version's time."""
     commit: str | None
     apis: tuple[Api, ...]
     paths: tuple[Path, ...]
     """The folders that hold its nvFuser, torch and CUDA libraries."""
     stamp: str = ""
-    """Changes when the user rebuilds their own nvFuser. Empty for an installed build."""
+    """A mark that changes when the user rebuilds their own nvFuser. Empty for an installed build."""
 
     @property
     def label(self) -> str:
@@ -79,7 +77,7 @@ def installed_release(name: str) -> Release | None:
     if record is None:
         return None
     try:
-        release = _release(name, folder / "bin" / "python", record["facts"], day_of(name), "")
+        release = _release(name, folder / "bin" / "python", record["facts"], day_of(name))
     except (ValueError, TypeError, KeyError):
         raise damaged(folder / RECORD) from None
     # A cache that was moved, or whose base Python was removed, needs a new install.
@@ -118,7 +116,7 @@ def inspect(python: Path, isolated: bool) -> dict[str, Any]:
     return facts
 
 
-def _release(name: str, python: Path, facts: dict[str, Any], day: date, stamp: str) -> Release:
+def _release(name: str, python: Path, facts: dict[str, Any], day: date, stamp: str = "") -> Release:
     number = number_of(facts["version"])
     if number is None:
         raise ValueError(facts["version"])

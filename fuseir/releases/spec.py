@@ -32,12 +32,6 @@ class Period(NamedTuple):
     last: date
 
 
-class _Spelling(NamedTuple):
-    version: str | None
-    day: date | None
-    commit: str | None
-
-
 def period_of(spelling: str) -> Period:
     """Place a release in time, with no network and no install."""
     if _is_path(spelling):
@@ -168,12 +162,13 @@ def _is_path(spelling: str) -> bool:
     return os.sep in spelling
 
 
-def _parse(spelling: str) -> _Spelling:
+def _parse(spelling: str) -> tuple[str | None, date | None, str | None]:
+    """Split a spelling into its version, day and commit. `latest` has none of them."""
     match = _SPELLING.fullmatch(spelling.strip())
     try:
         if match:
             digits = match["built"] or match["day"]
-            return _Spelling(match["version"], day_of(digits.replace("-", "")) if digits else None, match["commit"])
+            return match["version"], day_of(digits.replace("-", "")) if digits else None, match["commit"]
     except ValueError:
         raise FuseirError("bad-release", f"{spelling!r} holds a date that does not exist") from None
     raise FuseirError(

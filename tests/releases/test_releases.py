@@ -16,9 +16,10 @@ import pytest
 
 from fuseir.diagnostics import FuseirError
 from fuseir.releases import install, spec
+from fuseir.releases.cache import RECORD
 from fuseir.releases.catalog import bundled_builds
 from fuseir.releases.index import load_catalog
-from fuseir.releases.release import RECORD, installed_names, installed_release, own_release, release_folder
+from fuseir.releases.release import installed_names, installed_release, own_release, release_folder
 
 needs_uv = pytest.mark.skipif(sys.platform != "linux" or not find_spec("uv"), reason="needs Linux and uv")
 PACKAGE = "nvfuser-cu121-torch25"
