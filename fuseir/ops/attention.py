@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from fuseir.diagnostics import FuseirError
 from fuseir.ir import Args, Axis, Op, Tensor, integer
 from fuseir.ir.graph import number
-from fuseir.ops.calls import Call, Defined, Scope, ops_call
+from fuseir.ops.calls import Call, Defined, Scope, ops_call, unsupported
+from fuseir.ops.pointwise import dtype_of
 from fuseir.ops.spec import Form, Nearby, OpSpec, Result, Rules, like, sized, torch
 from fuseir.ops.traits import Trait
 
@@ -17,14 +18,8 @@ from fuseir.ops.traits import Trait
 def _output_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     q, k, v = (args[name].dims for name in "qkv")
     rules.require(len(q) == len(k) == len(v) >= 3, "the query, the key and the value need the same axes")
-    pairs = [
-        (q[-1], k[-1]),
-        (k[-2], v[-2]),
-        (q[-1], v[-1]),
-        *zip(q[:-3], k, strict=False),
-        *zip(k[:-2], v, strict=False),
-    ]
-    for a, b in pairs:
+    batches = [*zip(q[:-3], k, strict=False), *zip(k[:-2], v, strict=False)]
+    for a, b in [(q[-1], k[-1]), (k[-2], v[-2]), (q[-1], v[-1]), *batches]:
         rules.equal(a.size, b.size)
     for extra in (args[name] for name in ("bias", "mask") if name in args):
         for pair in zip(reversed(extra.dims), reversed((*q[:-1], k[-2])), strict=False):
@@ -44,12 +39,8 @@ def _gradient_axes(name: str) -> Callable[[Args, Rules], Sequence[Axis]]:
     return axes
 
 
-def _q_dtype(args: Args) -> str:
-    return str(args["q"].dtype)
-
-
 _FORWARD = (
-    Result(_output_axes, _q_dtype),
+    Result(_output_axes, dtype_of("q")),
     Result(lambda args, rules: [like(axis) for axis in args["q"].dims[:-1]], lambda args: "float32"),
     Result(lambda args, rules: [sized(integer(2))], lambda args: "uint64", is_generator_state=True),
     Result(lambda args, rules: [], lambda args: "uint64", is_generator_state=True),
@@ -57,7 +48,7 @@ _FORWARD = (
 
 
 def _recover_outputs(op: Op, nearby: Nearby) -> Op:
-    """Before November 2024 only the first output is printed. The others have the next numbers."""
+    """Add the three outputs that dumps from before November 2024 leave out. They have the next numbers."""
     if len(op.outputs) > 1:
         return op
     axes = tuple(like(axis)._replace(number=-1) for axis in op.args["q"].dims[:-1])
@@ -118,7 +109,7 @@ def _emit_forward(op: Op, scope: Scope) -> Call:
 
 def _emit_backward(op: Op, scope: Scope) -> Call:
     if "cum_seq_q" in op.args:
-        raise FuseirError("unsupported-op", "no Python frontend call takes attention's sequence lengths", op.line)
+        raise unsupported(op, "no Python frontend call takes attention's sequence lengths")
     return ops_call("sdpfa_bwd", *(Defined(op.args[name]) if name in op.args else None for name in BACKWARD_ARGS))
 
 
@@ -134,29 +125,26 @@ _BACKWARD_FORM = (
     f"{_NEXT}dropout_p = $dropout_p{_NEXT}is_causal = $is_causal{_NEXT}philox_seed = $seed"
     f"{_NEXT}philox_offset = $offset<<{_NEXT}scale = $scale>>,\n  )"
 )
-_TRAITS = (Trait.OWN_KERNEL, Trait.RUN_BY_TORCH, Trait.FIXED_RANK)
-_SAMPLE = "fd.ops.sdpfa_fwd(heads, heads, heads)"
+_QKV = "heads, heads, heads"
+_SAMPLE = f"fd.ops.sdpfa_fwd({_QKV})"
+_attention = partial(OpSpec, family="attention", traits=(Trait.OWN_KERNEL, Trait.RUN_BY_TORCH, Trait.FIXED_RANK))
 
 SPECS = (
-    OpSpec(
+    _attention(
         "sdpa",
-        "attention",
-        (Form(("sdpa",), _FORWARD_FORM),),
-        _forward,
-        _emit_forward,
-        (f"{_SAMPLE}[:2]", "fd.ops.sdpfa_fwd(heads, heads, heads, is_causal=fd.define_scalar(True), scale=quarter)[0]"),
-        _FORWARD,
+        forms=(Form(("sdpa",), _FORWARD_FORM),),
+        reference=_forward,
+        emit=_emit_forward,
+        samples=(f"{_SAMPLE}[:2]", f"fd.ops.sdpfa_fwd({_QKV}, is_causal=fd.define_scalar(True), scale=quarter)[0]"),
+        results=_FORWARD,
         recover=_recover_outputs,
-        traits=_TRAITS,
     ),
-    OpSpec(
+    _attention(
         "sdpa_bwd",
-        "attention",
-        (Form(("sdpa_bwd",), _BACKWARD_FORM),),
-        _backward,
-        _emit_backward,
-        (f"fd.ops.sdpfa_bwd(heads, heads, heads, heads, *(r := {_SAMPLE})[:2], None, None, r[2], r[3], None)",),
-        tuple(Result(_gradient_axes(name), _q_dtype) for name in "qkv"),
-        traits=_TRAITS,
+        forms=(Form(("sdpa_bwd",), _BACKWARD_FORM),),
+        reference=_backward,
+        emit=_emit_backward,
+        samples=(f"fd.ops.sdpfa_bwd(heads, {_QKV}, *(r := {_SAMPLE})[:2], None, None, r[2], r[3], None)",),
+        results=tuple(Result(_gradient_axes(name), dtype_of("q")) for name in "qkv"),
     ),
 )

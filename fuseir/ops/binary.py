@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from fuseir.diagnostics import FuseirError
 from fuseir.ir import ONE, Args, Op
 from fuseir.ir.dtypes import INTEGER, category
-from fuseir.ops.calls import Call, Emit, Scope, Variable, ops_call
-from fuseir.ops.pointwise import Promotion, boolean, emit_call, named, pointwise, shared_dtype
+from fuseir.ops.calls import Call, Emit, Scope, Variable, ops_call, unsupported
+from fuseir.ops.pointwise import Promotion, boolean, dtype_of, emit_call, named, pointwise, shared_dtype
 from fuseir.ops.spec import Form, OpSpec, Unsupported, call_form, torch
 from fuseir.ops.traits import Trait
 
@@ -36,12 +35,8 @@ def _binary(
     return pointwise(kind, "binary", form, compute or named(kind), promotion, samples, dtype, emit, traits)
 
 
-def _is_whole(x: Any) -> bool:
-    return not (x.is_floating_point() or x.is_complex())
-
-
 def _div(a: Any, b: Any) -> Any:
-    return torch.div(a, b, rounding_mode="trunc" if _is_whole(a) else None)
+    return torch.div(a, b, rounding_mode=None if a.is_floating_point() or a.is_complex() else "trunc")
 
 
 def _add(a: Any, b: Any) -> Any:
@@ -77,14 +72,12 @@ def _complex_dtype(args: Args) -> str:
 
 def _emit_complex(op: Op, scope: Scope) -> Call:
     if scope.target.api == "legacy":
-        raise FuseirError(
-            "unsupported-op", "the legacy API has no call that makes a complex number of its parts", op.line
-        )
+        raise unsupported(op, "the legacy API has no call that makes a complex number of its parts")
     return emit_call(op, scope)
 
 
 def _emit_ternary(op: Op, scope: Scope) -> Call:
-    """The legacy API rejects every call of `clamp` and `threshold` on a tensor, through a check that is inverted."""
+    """Call a ternary op, by way of `where` for the `clamp` and `threshold` that the legacy API always rejects."""
     if scope.target.api == "direct" or op.kind not in ("clamp", "threshold"):
         return emit_call(op, scope)
     x, b, c = op.operands
@@ -107,10 +100,6 @@ def _ternary(
     return pointwise(kind, "ternary", form, compute, promotion, samples, dtype, emit)
 
 
-def _first_dtype(args: Args) -> str:
-    return str(args["a"].dtype)
-
-
 def _lerp(start: Any, end: Any, weight: Any) -> Any:
     return torch.where(weight.real < 0.5, start + weight * (end - start), end - (end - start) * (1 - weight))
 
@@ -122,21 +111,23 @@ def _where(condition: Any, a: Any, b: Any) -> Any:
 
 
 _SIGNED = (Trait.READS_SIGN,)
-_WHOLE = ("count, count", "count, two")
+_INTEGERS = ("count, count", "count, two")
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_BITWISE = {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
+_BITWISE |= {"bitwise_left_shift": "<<", "bitwise_right_shift": ">>"}
 
 SPECS = (
     _binary("add", "+", compute=_add, on=("x, y", "half, row", "count, two", "z, x", "x, scale")),
     _binary("sub", "-", compute=_sub),
     _binary("mul", "*"),
     _binary("div", "/", compute=_div),
-    _binary("mod", "%", compute=named("fmod"), on=_WHOLE),
+    _binary("mod", "%", compute=named("fmod"), on=_INTEGERS),
     _binary("fmod", "fmod", "fmodf"),
     _binary("remainder"),
     _binary("pow"),
     _binary("atan2", "atan2", "atan2f", promotion="float", traits=_SIGNED),
     _binary("nextafter", on=("x, y",), traits=_SIGNED),
-    _binary("gcd", on=_WHOLE[:1]),
+    _binary("gcd", on=_INTEGERS[:1]),
     _binary("ceil_div", "ceilDiv", compute=lambda a, b: -(-a // b), on=(), emit=_emit_ceil_div),
     # Since 2025-09-30 `fmax` ignores NaN, but nvFuser only puts it where that changes no output.
     _binary("maximum", "max", "fmax", emit=_emit_extremum("gt")),
@@ -153,16 +144,12 @@ SPECS = (
     *(_binary(kind, sign, dtype=boolean, on=("x, y", "count, two")) for kind, sign in _COMPARISONS.items()),
     _binary("logical_and", "&&", promotion="bool", dtype=boolean, on=("mask, x",)),
     _binary("logical_or", "||", promotion="bool", dtype=boolean, on=("mask, x",)),
-    _binary("bitwise_and", "&", on=_WHOLE),
-    _binary("bitwise_or", "|", on=_WHOLE),
-    _binary("bitwise_xor", "^", on=_WHOLE),
-    _binary("bitwise_left_shift", "<<", on=_WHOLE),
-    _binary("bitwise_right_shift", ">>", on=_WHOLE),
+    *(_binary(kind, sign, on=_INTEGERS) for kind, sign in _BITWISE.items()),
     _ternary(
         "where", _where, "select", lambda args: shared_dtype(args["b"], args["c"]), "mask, x, row", "mask, half, scale"
     ),
     _ternary("lerp", _lerp, "default", lambda args: shared_dtype(*args.values()), "x, y, scale"),
-    _ternary("clamp", lambda x, low, high: x.maximum(low).minimum(high), "none", _first_dtype, "x, quarter, scale"),
-    _ternary("threshold", lambda x, at, to: torch.where(x <= at, to, x), "none", _first_dtype, "x, quarter, scale"),
-    _ternary("philox", Unsupported("it appears only in lowered kernels"), "none", _first_dtype),
+    _ternary("clamp", lambda x, low, high: x.maximum(low).minimum(high), "none", dtype_of("a"), "x, quarter, scale"),
+    _ternary("threshold", lambda x, at, to: torch.where(x <= at, to, x), "none", dtype_of("a"), "x, quarter, scale"),
+    _ternary("philox", Unsupported("it appears only in lowered kernels"), "none", dtype_of("a")),
 )

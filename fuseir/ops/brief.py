@@ -11,12 +11,12 @@ from fuseir.ops.traits import Trait
 from fuseir.words import clipped, listing
 
 _LARGEST_EXPRESSION = 40
-"""In nodes. The text of an expression with shared parts can be exponentially long."""
+"""The most nodes in an expression that is shown. With shared parts, its text can be exponentially long."""
 _USUAL = {"cache": "Streaming", "allreduce": False}
 
 
 def brief(value: Any) -> str:
-    """Any argument of an op. A tensor is only named."""
+    """Show any argument of an op in short. A tensor is only named."""
     if isinstance(value, Tensor | Scalar):
         return value.name
     if isinstance(value, Const):
@@ -43,7 +43,7 @@ def op_name(op: Op) -> str:
 
 
 def brief_op(op: Op) -> str:
-    """Such as `T3 = pad(T1, widths=[0, 2], fill=0.0?)`, where `?` marks a guess."""
+    """Show an op on one line, such as `T3 = pad(T1, widths=[0, 2], fill=0.0?)`, where `?` marks a guess."""
     pointwise = has_trait(op, Trait.POINTWISE)
     parts = []
     for name, arg in op.args.items():

@@ -26,6 +26,11 @@ def ops_call(name: str, /, *args: Any, **keywords: Any) -> Call:
     return Call(name, args, keywords)
 
 
+def unsupported(op: Op, why: str) -> FuseirError:
+    """The error for a form of an op that cannot be emitted or computed."""
+    return FuseirError("unsupported-op", why, op.line)
+
+
 class DataType(NamedTuple):
     """A dtype as an argument."""
 
@@ -33,7 +38,7 @@ class DataType(NamedTuple):
 
 
 class Defined(NamedTuple):
-    """A value where the frontend takes no plain number, so that a constant needs `fd.define_scalar`."""
+    """An argument that must be a frontend value, so that a constant needs `fd.define_scalar`."""
 
     value: Value
 
@@ -74,7 +79,7 @@ class Scope(NamedTuple):
     needed: set[str]
     """The tensors that are returned, or that some call reads. A cat, for one, makes its own pads."""
     expanded: Callable[[ScalarValue], ScalarValue]
-    """Writes a size in terms of the inputs."""
+    """Rewrites a size in terms of the inputs."""
     value_of: Callable[[ScalarValue], Any]
 
     def number(self, size: ScalarValue) -> int:
@@ -85,7 +90,7 @@ class Scope(NamedTuple):
         return known
 
     def sizes(self, sizes: Sequence[ScalarValue], feature: str) -> Vector | list[int]:
-        """A list of sizes. A release without `feature` takes only numbers, which suit only the script's own inputs."""
+        """Pass sizes as a vector, or as this script's own numbers to a release that lacks `feature`."""
         return Vector(sizes) if self.target.has(feature) else list(map(self.number, sizes))
 
 
@@ -93,7 +98,7 @@ Emit = Callable[[Op, Scope], Call | Composite]
 
 
 def literal(value: Any) -> str:
-    """A number or None as Python source. Anything else is refused, so no text from a file becomes code."""
+    """Write a number or None as Python source. Anything else is refused, so no text from a file becomes code."""
     if isinstance(value, complex):
         return f"complex({literal(value.real)}, {literal(value.imag)})"
     if isinstance(value, float) and not math.isfinite(value):

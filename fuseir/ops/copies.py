@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from fuseir.ir import Args, Axis, Op, Tensor, dtypes
 from fuseir.ir.layout import stride_order_of
 from fuseir.ops.calls import Call, DataType, Scope, ops_call
-from fuseir.ops.pointwise import ARITHMETIC, as_tensor
+from fuseir.ops.pointwise import ARITHMETIC, NO_CALL, as_tensor
 from fuseir.ops.spec import (
     Form,
     Nearby,
     OpSpec,
     Result,
     Rules,
-    Unsupported,
     axes_of_x,
     call_form,
     given_dtype,
@@ -46,7 +46,7 @@ _CAST = re.compile(rf"\((.+)\).*|__(?:real_then_)?(?:to_|({_ANY_WORD})?2)({_ANY_
 
 
 def cast_dtypes(name: str) -> tuple[str | None, str] | None:
-    """What a printed name casts from, if it says, and to. None if it names no cast."""
+    """Read a cast's printed name as its source dtype, if it gives one, and its target. None if it is no cast."""
     found = _CAST.fullmatch(name)
     if found is None:
         return None
@@ -113,60 +113,44 @@ def _copy_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     return axes_of_x(args, rules)
 
 
-def _copy(args: Args, op: Op) -> Any:
-    return args["x"]
-
-
 _COPY_ARGS = " $x<<, cache_op=$cache>> "
 _COPY_NAMES = ("Set", "CpAsync", "CpAsyncBulk", "CpAsyncBulkTensorTile", "LdMatrix", "StMatrix", "LdTMem", "StTMem")
+_conversion = partial(OpSpec, family="cast", results=(Result(dtype=given_dtype),), recover=_recover_cast)
+_copy = partial(OpSpec, family="set", reference=lambda args, op: args["x"], emit=_emit_set, attributes=("cache",))
 
 SPECS = (
-    OpSpec(
+    _conversion(
         "cast",
-        "cast",
-        (call_form(args="$x", end=";"),),
-        _cast,
-        _emit_cast,
-        tuple(
+        forms=(call_form(args="$x", end=";"),),
+        reference=_cast,
+        emit=_emit_cast,
+        samples=tuple(
             f"fd.ops.cast({x}, dtype=DataType.{to})"
             for x, to in (("x", "BFloat16"), ("half", "Int32"), ("count", "Half"), ("z", "Double"), ("x", "Bool"))
         ),
-        (Result(dtype=given_dtype),),
-        recover=_recover_cast,
         spell=_spell_cast,
-        traits=(*ARITHMETIC, Trait.RECOMPUTED),
+        traits=(*ARITHMETIC, Trait.CASTS, Trait.RECOMPUTED),
     ),
-    OpSpec(
+    _conversion(
         "bit_cast",
-        "cast",
-        (call_form("bit_cast", args="$x", end=";"),),
-        lambda args, op: args["x"].view(torch_dtype(args["dtype"])),
-        Unsupported("no Python frontend call makes it"),
-        (),
-        (Result(dtype=given_dtype),),
-        recover=_recover_cast,
+        forms=(call_form("bit_cast", args="$x", end=";"),),
+        reference=lambda args, op: args["x"].view(torch_dtype(args["dtype"])),
+        emit=NO_CALL,
+        samples=(),
         traits=(*ARITHMETIC, Trait.RECOMPUTED, Trait.READS_BITS),
     ),
-    OpSpec(
+    _copy(
         "set",
-        "set",
-        (call_form(*_COPY_NAMES, args=_COPY_ARGS), Form(("",), "$0 = $x;")),
-        _copy,
-        _emit_set,
-        ("fd.ops.set(x)", "fd.ops.stride_order(x, [0, 1])"),
-        (Result(_copy_axes),),
-        attributes=("cache",),
+        forms=(call_form(*_COPY_NAMES, args=_COPY_ARGS), Form(("",), "$0 = $x;")),
+        samples=("fd.ops.set(x)", "fd.ops.stride_order(x, [0, 1])"),
+        results=(Result(_copy_axes),),
         recover=_recover_stride_order,
-        traits=(Trait.POINTWISE, Trait.PLAIN_AXES, Trait.VIEW),
+        traits=(Trait.POINTWISE, Trait.COPIES, Trait.PLAIN_AXES, Trait.VIEW, Trait.LOAD_STORE),
     ),
-    OpSpec(
+    _copy(
         "segment_set",
-        "set",
-        (call_form("SegmenterSet", args=_COPY_ARGS),),
-        _copy,
-        _emit_set,
-        ("fd.ops.neg(fd.ops.segment_set(fd.ops.exp(x)))",),
-        attributes=("cache",),
+        forms=(call_form("SegmenterSet", args=_COPY_ARGS),),
+        samples=("fd.ops.neg(fd.ops.segment_set(fd.ops.exp(x)))",),
         traits=(Trait.PLAIN_AXES, Trait.VIEW, Trait.KEEPS_ORDER, Trait.ALWAYS_FUSED, Trait.ENDS_SEGMENT),
     ),
 )

@@ -1,4 +1,4 @@
-"""What a pointwise op gives for known numbers, where CUDA and torch are certain to agree to the bit.
+"""Folds pointwise ops on known numbers, where CUDA and torch are certain to agree to the bit.
 
 Arithmetic counts only if it needs no rounding, so a fused multiply-add gives the same. A math function counts only
 at the points that C's Annex F and CUDA both fix. NaN never counts, since its bits differ between the two.
@@ -29,10 +29,9 @@ _FORMATS = {
     "float8_e5m2": (3, -16, 57344.0),
 }
 
-KEEP_ZERO = frozenset(
-    {"asin", "asinh", "atan", "atanh", "erf", "erfinv", "expm1", "log1p", "silu", "sin", "sinh", "sqrt", "tan", "tanh"}
-)
-"""These give back either zero as it is."""
+_ODD_FUNCTIONS = {"asin", "asinh", "atan", "atanh", "sin", "sinh", "tan", "tanh"}
+KEEP_ZERO = _ODD_FUNCTIONS | {"erf", "erfinv", "expm1", "log1p", "silu", "sqrt"}
+"""The real functions that give back either zero as it is."""
 POINTS: dict[str, dict[float, float]] = {
     "acos": {1: 0.0},
     "acosh": {1: 0.0, INF: INF},
@@ -57,7 +56,7 @@ POINTS: dict[str, dict[float, float]] = {
 
 
 def rounded(value: Any, dtype: str) -> Any:
-    """The nearest number of this dtype. None for NaN, and where it has none."""
+    """Round to the nearest number of this dtype. None for NaN, and where the dtype has no such number."""
     kind = category(dtype)
     if value != value or kind is None or (isinstance(value, complex) and kind != COMPLEX):
         return None
@@ -101,12 +100,12 @@ def _divide(a: float, b: float) -> float | None:
     return _unrounded(operator.truediv)(a, b)  # type: ignore[no-any-return]
 
 
-def _to_whole(function: Callable[[float], int]) -> Callable[[float], float]:
+def _to_integer(function: Callable[[float], int]) -> Callable[[float], float]:
     return lambda x: x if math.isinf(x) else math.copysign(function(x), x)
 
 
 def _either_if_zero(result: Any, *compared: Any) -> Any:
-    """CUDA and torch differ on which of two zeros is the larger."""
+    """Allow both zeros for the extremum of 0.0 and -0.0, on which CUDA and torch differ."""
     return _ZEROS if result == 0 and len({repr(value) for value in compared if value == 0}) > 1 else result
 
 
@@ -136,7 +135,8 @@ _ANY_REAL: dict[str, Callable[..., Any]] = {
 _FLOATING: dict[str, Callable[..., Any]] = {
     **_ANY_REAL,
     **{kind: _unrounded(getattr(operator, kind)) for kind in ("add", "sub", "mul")},
-    **{kind: _to_whole(getattr(math, kind)) for kind in ("ceil", "floor", "trunc")},
+    **{kind: _to_integer(getattr(math, kind)) for kind in ("ceil", "floor", "trunc")},
+    **dict.fromkeys(("fmod", "remainder"), lambda a, b: _ZEROS if a == 0 and 0 < abs(b) < INF else None),
     # nvFuser's abs is `x > 0 ? x : -x`, which turns 0.0 into -0.0.
     "abs": lambda x: _ZEROS if repr(x) == "0.0" else abs(x),
     "atan2": lambda a, b: a if a == 0 and b > 0 else None,
@@ -144,7 +144,6 @@ _FLOATING: dict[str, Callable[..., Any]] = {
     "complex": complex,
     "div": _divide,
     "erfcinv": lambda x: _ZEROS if x == 1 else None,
-    "fmod": lambda a, b: _ZEROS if a == 0 and 0 < abs(b) < INF else None,
     "frac": lambda x: 0.0 if x == 0 else None,
     "lerp": lambda start, end, weight: _ZEROS if start == 0 == end and math.isfinite(weight) else None,
     "maximum": lambda a, b: _either_if_zero(max(a, b), a, b),
@@ -153,11 +152,10 @@ _FLOATING: dict[str, Callable[..., Any]] = {
     "pow": _power,
     "reciprocal": lambda x: _divide(1.0, x),
     "relu": lambda x: max(0.0, x),
-    "remainder": lambda a, b: _ZEROS if a == 0 and 0 < abs(b) < INF else None,
-    "round": _to_whole(round),
+    "round": _to_integer(round),
 }
 _BITWISE = {"bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor}
-_WHOLE: dict[str, Callable[..., Any]] = {
+_INTEGER: dict[str, Callable[..., Any]] = {
     **_ANY_REAL,
     **_BITWISE,
     **{kind: getattr(operator, kind) for kind in ("add", "sub", "mul", "neg", "abs")},
@@ -174,28 +172,10 @@ _WHOLE: dict[str, Callable[..., Any]] = {
     "relu": lambda x: max(0, x) if x < 1 << 24 else None,
 }
 _BOOLEAN: dict[str, Callable[..., Any]] = {**_ANY_REAL, **_BITWISE, "maximum": max, "minimum": min, "mul": min}
-_COMPLEX_KEEP_ZERO = frozenset(
-    {
-        "add",
-        "sub",
-        "mul",
-        "neg",
-        "abs",
-        "real",
-        "imag",
-        "sin",
-        "sinh",
-        "tan",
-        "tanh",
-        "sqrt",
-        "asin",
-        "asinh",
-        "atan",
-        "atanh",
-    }
-)
-_DECIDES = {"logical_and": False, "logical_or": True, "bitwise_and": 0, "mul": 0}
-"""An operand that decides the result alone, among integers and booleans."""
+_COMPLEX_EXACT = {"add", "sub", "mul", "abs", "real", "imag"}
+_COMPLEX_KEEP_ZERO = _COMPLEX_EXACT | _ODD_FUNCTIONS | {"neg", "sqrt"}
+_ABSORBING = {"logical_and": False, "logical_or": True, "bitwise_and": 0, "mul": 0}
+"""The operand that decides the result alone, among integers and booleans."""
 
 
 def _compute(kind: str, values: Sequence[Any], dtype: str, result_dtype: str) -> Any:
@@ -203,7 +183,7 @@ def _compute(kind: str, values: Sequence[Any], dtype: str, result_dtype: str) ->
     if kind == "where":
         return None if values[0] is None else values[1 if values[0] else 2]
     if None in values:
-        return _DECIDES[kind] if family in (BOOL, INTEGER) and _DECIDES.get(kind, math.nan) in values else None
+        return _ABSORBING[kind] if family in (BOOL, INTEGER) and _ABSORBING.get(kind, math.nan) in values else None
     x = values[0]
     if kind in ("set", "cast"):
         is_real = category(result_dtype) != COMPLEX
@@ -211,18 +191,18 @@ def _compute(kind: str, values: Sequence[Any], dtype: str, result_dtype: str) ->
     if family == COMPLEX:
         if kind in ("eq", "ne", "isfinite", "isinf", "isnan", "isreal"):
             return kind in ("eq", "isfinite", "isreal")
-        if kind in ("add", "sub", "mul", "abs", "real", "imag") and all(repr(value) == "0j" for value in values):
+        if kind in _COMPLEX_EXACT and all(repr(value) == "0j" for value in values):
             return 0.0
         zeros = COMPLEX_ZEROS if category(result_dtype) == COMPLEX else _ZEROS
         return zeros if kind in _COMPLEX_KEEP_ZERO else None
     if family == FLOATING and (kind in KEEP_ZERO or kind in POINTS):
         return x if x == 0 and kind in KEEP_ZERO else POINTS.get(kind, {}).get(x)
-    function = (_FLOATING if family == FLOATING else _WHOLE if family == INTEGER else _BOOLEAN).get(kind)
+    function = (_FLOATING if family == FLOATING else _INTEGER if family == INTEGER else _BOOLEAN).get(kind)
     return function(*values) if function else None
 
 
 def results(kind: str, values: Sequence[Any], dtype: str, result_dtype: str) -> tuple[Any, ...]:
-    """Each result that the op may give: one, or the zeros if their sign is not certain, or none if it is unknown.
+    """Fold a pointwise op on known numbers: to one result, to the zeros if their sign is uncertain, or to none.
 
     `values` are of `dtype`, but for the condition of a `where`. None stands for a value that is not known.
     """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from fuseir.ir import ONE, ZERO, Args, Axis, Const, Op, dtypes
@@ -58,7 +59,7 @@ def _emit_eye(op: Op, scope: Scope) -> Call:
 
 
 def _random(kind: str, name: str, parameters: str, sample: str) -> OpSpec:
-    """`parameters` is empty for the standard distribution."""
+    """Make the spec of a random op. `parameters` are those that it prints, none for a standard distribution."""
     distribution = kind.split("_")[0]
 
     def reference(args: Args, op: Op) -> Any:
@@ -77,42 +78,39 @@ def _random(kind: str, name: str, parameters: str, sample: str) -> OpSpec:
         return ops_call(distribution, *bounds, shape, **keywords, dtype=DataType(args["dtype"]))
 
     form = call_form(name, args=f"$shape, {parameters}$dtype<<, $seed>>", end=";")
-    results = (Result(_given_shape, given_dtype),)
     traits = (Trait.RANDOM, Trait.PLAIN_AXES)
-    return OpSpec(kind, "random", (form,), reference, emit, (sample,), results, attributes=("dtype",), traits=traits)
+    return OpSpec(kind, "random", (form,), reference, emit, (sample,), _RESULTS, attributes=("dtype",), traits=traits)
 
+
+_RESULTS = (Result(_given_shape, given_dtype),)
+_factory = partial(OpSpec, family="factory", results=_RESULTS)
 
 SPECS = (
-    OpSpec(
+    _factory(
         "full",
-        "factory",
-        (call_form("full", args="$shape, $fill", end=";"),),
-        lambda args, op: as_tensor(args["fill"], args["dtype"]).expand(args["shape"]),
-        _emit_full,
-        ("fd.ops.full([2, 1, 3], quarter, DataType.Half)", "fd.ops.full(x.shape(), scale, DataType.Float)"),
-        (Result(_given_shape, given_dtype),),
+        forms=(call_form("full", args="$shape, $fill", end=";"),),
+        reference=lambda args, op: as_tensor(args["fill"], args["dtype"]).expand(args["shape"]),
+        emit=_emit_full,
+        samples=("fd.ops.full([2, 1, 3], quarter, DataType.Half)", "fd.ops.full(x.shape(), scale, DataType.Float)"),
         recover=_recover_full,
         traits=(Trait.PLAIN_AXES, Trait.ALWAYS_FUSED),
     ),
-    OpSpec(
+    _factory(
         "iota",
-        "factory",
-        (call_form("iota", args="$length, $start, $step, $dtype", end=";"),),
-        _iota,
-        _emit_iota,
-        ("fd.ops.iota(x.size(1), two, two, DataType.Int32)", "fd.ops.triu(x, 1)"),
-        (Result(lambda args, rules: [sized(args["length"])], given_dtype),),
+        forms=(call_form("iota", args="$length, $start, $step, $dtype", end=";"),),
+        reference=_iota,
+        emit=_emit_iota,
+        samples=("fd.ops.iota(x.size(1), two, two, DataType.Int32)", "fd.ops.triu(x, 1)"),
+        results=(Result(lambda args, rules: [sized(args["length"])], given_dtype),),
         attributes=("dtype",),
         traits=(Trait.PLAIN_AXES, Trait.ALWAYS_FUSED, Trait.FIXED_RANK),
     ),
-    OpSpec(
+    _factory(
         "eye",
-        "factory",
-        (call_form("eye", args="$rows, $dtype", end=";"),),
-        lambda args, op: torch.eye(*args["shape"], dtype=torch_dtype(args["dtype"])),
-        _emit_eye,
-        (),
-        (Result(_given_shape, given_dtype),),
+        forms=(call_form("eye", args="$rows, $dtype", end=";"),),
+        reference=lambda args, op: torch.eye(*args["shape"], dtype=torch_dtype(args["dtype"])),
+        emit=_emit_eye,
+        samples=(),
         attributes=("dtype",),
         recover=lambda op, nearby: with_implied(op, shape=op.out.shape),
         traits=(Trait.PLAIN_AXES,),

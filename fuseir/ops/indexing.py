@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from fuseir.diagnostics import FuseirError
 from fuseir.ir import Args, Axis, Op, Tensor, dtypes
 from fuseir.ir.arithmetic import product
-from fuseir.ops.calls import Call, DataType, Defined, Scope, Vector, ops_call
+from fuseir.ops.calls import Call, DataType, Defined, Scope, Vector, ops_call, unsupported
 from fuseir.ops.pointwise import as_tensor
 from fuseir.ops.spec import Form, Mismatch, Nearby, OpSpec, Result, Rules, axes_of_x, call_form, like, torch
 from fuseir.ops.traits import Trait
@@ -49,7 +49,7 @@ def _index_select_axes(args: Args, rules: Rules) -> Sequence[Axis]:
 
 
 def _index_select_reads(op: Op, scope: Scope) -> Sequence[Tensor]:
-    """The frontend broadcasts the index by itself, and older releases take only a vector."""
+    """Read the index from before its broadcast: the frontend adds its own, and older releases take only a vector."""
     index = op.args["index"]
     made = scope.made_by.get(index.name)
     if made is not None and made.kind == "broadcast" and made.args["x"].rank == 1:
@@ -84,10 +84,8 @@ def _take_along_axes(args: Args, rules: Rules) -> Sequence[Axis]:
 
 def _gather(args: Args, op: Op) -> Any:
     x, index, dim = args["x"], args["index"].long(), args["dim"] % args["x"].dim()
-    stretched = [
-        want if size == 1 and at != dim else size
-        for at, (size, want) in enumerate(zip(x.shape, index.shape, strict=True))
-    ]
+    sizes = enumerate(zip(x.shape, index.shape, strict=True))
+    stretched = [want if size == 1 and at != dim else size for at, (size, want) in sizes]
     x = x.expand(stretched)
     if op.kind == "take_along_axis":
         index = index.expand([-1 if at == dim else size for at, size in enumerate(stretched)])
@@ -107,7 +105,7 @@ def _scatter_axes(args: Args, rules: Rules) -> Sequence[Axis]:
 
 
 def _recover_scatter(op: Op, nearby: Nearby) -> Op:
-    """Its brackets show the loop over the index, not its shape."""
+    """Give a scatter's output its true shape, since its brackets show the loop over the index."""
     out, x = op.out, op.args["x"]
     if out.logical is not None or out.shape == x.shape:
         return op
@@ -127,7 +125,7 @@ def _scatter(args: Args, op: Op) -> Any:
 def _emit_scatter(op: Op, scope: Scope) -> Call:
     args = op.args
     if "accumulate" in args:
-        raise FuseirError("unsupported-op", "no Python frontend call makes a scatter that accumulates", op.line)
+        raise unsupported(op, "no Python frontend call makes a scatter that accumulates")
     source: Defined | Call = Defined(args["src"])
     if scope.target.api == "legacy" and not isinstance(args["src"], Tensor):
         source = ops_call("full", Vector(args["index"].shape), source, DataType(op.out.dtype))
@@ -144,7 +142,7 @@ def _index_put_axes(args: Args, rules: Rules) -> Sequence[Axis]:
 
 def _emit_index_put(op: Op, scope: Scope) -> Call:
     if scope.target.api == "direct":
-        raise FuseirError("unsupported-op", "only the legacy API has index_put_accumulate; use --api legacy", op.line)
+        raise unsupported(op, "only the legacy API has index_put_accumulate; use --api legacy")
     return ops_call("index_put_accumulate", *op.tensors)
 
 
@@ -169,85 +167,67 @@ def _emit_embedding(op: Op, scope: Scope) -> Call:
 EMBEDDING_OPTIONS = ("padding_idx", "max_norm", "norm_type", "scale_grad_by_freq", "sparse")
 _EMBEDDING = "".join(f"<<,\n            {name} = ${name}>>" for name in EMBEDDING_OPTIONS)
 _SCATTER = "$x, dim = $dim, src = $src, idx = $index<<, accumulate = $accumulate>> "
+_indexing = partial(OpSpec, family="index", emit=_emit_indexed, traits=(Trait.RUN_BY_TORCH,))
+_gathering = partial(_indexing, reference=_gather, attributes=("dim",))
 
 SPECS = (
-    OpSpec(
+    _indexing(
         "select",
-        "index",
-        (call_form("select", args=" $x, axis = $axis, index = $index "),),
-        lambda args, op: args["x"].select(args["dim"], int(args["index"])),
-        _emit_indexed,
-        ("fd.ops.select(x, two, 1)",),
-        (Result(_select_axes),),
+        forms=(call_form("select", args=" $x, axis = $axis, index = $index "),),
+        reference=lambda args, op: args["x"].select(args["dim"], int(args["index"])),
+        samples=("fd.ops.select(x, two, 1)",),
+        results=(Result(_select_axes),),
         recover=_recover_select,
         traits=(Trait.PLAIN_AXES,),
         restated=("axis",),
     ),
-    OpSpec(
+    _indexing(
         "index_select",
-        "index",
-        (call_form("indexSelect", "index_select", args=" $x, dim = $dim, $index "),),
-        lambda args, op: args["x"].index_select(args["dim"], args["index"].reshape(-1)),
-        _emit_indexed,
-        ("fd.ops.index_select(x, picks, 1)", "fd.ops.index_select(row, picks, 0)"),
-        (Result(_index_select_axes),),
+        forms=(call_form("indexSelect", "index_select", args=" $x, dim = $dim, $index "),),
+        reference=lambda args, op: args["x"].index_select(args["dim"], args["index"].reshape(-1)),
+        samples=("fd.ops.index_select(x, picks, 1)", "fd.ops.index_select(row, picks, 0)"),
+        results=(Result(_index_select_axes),),
         attributes=("dim",),
         reads=_index_select_reads,
         traits=(Trait.PLAIN_AXES,),
     ),
-    OpSpec(
+    _gathering(
         "gather",
-        "index",
-        (call_form("torchGather", "torch_gather", args=" $x, dim = $dim, $index "),),
-        _gather,
-        _emit_indexed,
-        ("fd.ops.gather(x, count, 1)",),
-        (Result(_gather_axes),),
-        traits=(Trait.RUN_BY_TORCH,),
-        attributes=("dim",),
+        forms=(call_form("torchGather", "torch_gather", args=" $x, dim = $dim, $index "),),
+        samples=("fd.ops.gather(x, count, 1)",),
+        results=(Result(_gather_axes),),
     ),
-    OpSpec(
+    _gathering(
         "take_along_axis",
-        "index",
-        (call_form("takeAlongAxis", "take_along_axis", args=" $x, $index, dim = $dim "),),
-        _gather,
-        _emit_indexed,
-        ("fd.ops.take_along_axis(x, count, 0)",),
-        (Result(_take_along_axes),),
-        traits=(Trait.RUN_BY_TORCH,),
-        attributes=("dim",),
+        forms=(call_form("takeAlongAxis", "take_along_axis", args=" $x, $index, dim = $dim "),),
+        samples=("fd.ops.take_along_axis(x, count, 0)",),
+        results=(Result(_take_along_axes),),
     ),
-    OpSpec(
+    _indexing(
         "scatter",
-        "index",
-        (call_form("scatter", args="in = " + _SCATTER), call_form("scatter/self", args="self = " + _SCATTER)),
-        _scatter,
-        _emit_scatter,
-        ("fd.ops.scatter(x, order, y, 0)",),
-        (Result(_scatter_axes),),
-        traits=(Trait.RUN_BY_TORCH,),
+        forms=(call_form("scatter", args="in = " + _SCATTER), call_form("scatter/self", args="self = " + _SCATTER)),
+        reference=_scatter,
+        emit=_emit_scatter,
+        samples=("fd.ops.scatter(x, order, y, 0)",),
+        results=(Result(_scatter_axes),),
         attributes=("dim", "accumulate"),
         recover=_recover_scatter,
     ),
-    OpSpec(
+    _indexing(
         "index_put_accumulate",
-        "index",
-        (call_form("indexPutAccumulate", args=" $x, $index, $src "),),
-        lambda args, op: args["x"].index_put((args["index"].reshape(-1),), args["src"], accumulate=True),
-        _emit_index_put,
-        (),
-        (Result(_index_put_axes),),
-        traits=(Trait.RUN_BY_TORCH,),
+        forms=(call_form("indexPutAccumulate", args=" $x, $index, $src "),),
+        reference=lambda args, op: args["x"].index_put((args["index"].reshape(-1),), args["src"], accumulate=True),
+        emit=_emit_index_put,
+        samples=(),
+        results=(Result(_index_put_axes),),
     ),
-    OpSpec(
+    _indexing(
         "embedding",
-        "index",
-        (Form(("embedding",), f"$0,\n   = %($index,\n            $x{_EMBEDDING})"),),
-        _embedding,
-        _emit_embedding,
-        ("fd.ops.embedding_fwd(picks, x)", "fd.ops.embedding_fwd(count, x, None, quarter)"),
-        (Result(_embedding_axes),),
-        traits=(Trait.RUN_BY_TORCH,),
+        forms=(Form(("embedding",), f"$0,\n   = %($index,\n            $x{_EMBEDDING})"),),
+        reference=_embedding,
+        emit=_emit_embedding,
+        samples=("fd.ops.embedding_fwd(picks, x)", "fd.ops.embedding_fwd(count, x, None, quarter)"),
+        results=(Result(_embedding_axes),),
         changes=lambda op: op.args["x"] if "max_norm" in op.args else None,
     ),
 )

@@ -1,4 +1,4 @@
-"""What the unary, binary and ternary families share."""
+"""Builds the spec of a pointwise op, and holds the rules for dtypes and axes that other families share."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from fuseir.ops.spec import Form, OpSpec, Result, Rules, Unsupported, like, torc
 from fuseir.ops.traits import Trait
 
 Promotion = Literal["none", "default", "float", "bool", "select"]
+NO_CALL = Unsupported("no Python frontend call makes it")
 ARITHMETIC = (Trait.POINTWISE, Trait.ARITHMETIC, Trait.PLAIN_AXES)
 
 PROMOTION: dict[str, Promotion] = {}
@@ -29,6 +30,7 @@ def operand_dtype(kind: str, operands: Sequence[Value]) -> str | None:
 
 
 def joined_axes(tensors: Sequence[Tensor], rules: Rules) -> Sequence[Axis]:
+    """The axes of an op that combines these tensors element by element."""
     dims = [tensor.dims for tensor in tensors]
     if len(dims) == 1:
         return [like(axis) for axis in dims[0]]
@@ -71,7 +73,7 @@ def _reference(compute: Callable[..., Any], promotion: Promotion) -> Callable[[A
 
 
 def emit_call(op: Op, scope: Scope) -> Call:
-    """The call of the op's own name. The frontend promotes again, so a cast follows where that changes the dtype."""
+    """Call the frontend op of the same name, and cast back if the frontend's promotion changes the dtype."""
     made, dtype = ops_call(op.kind, *op.operands), op.out.dtype
     # A dump does not tell the integer scalar types apart.
     dtype_shows = isinstance(op.out, Tensor) or dtypes.category(dtype) != dtypes.INTEGER
@@ -91,30 +93,27 @@ def pointwise(
     emit: Emit | Unsupported = emit_call,
     traits: tuple[Trait, ...] = (),
 ) -> OpSpec:
+    """Make the spec of a pointwise op. `compute` is its torch reference, on operands that are promoted already."""
     PROMOTION[kind] = promotion
 
     def spell(op: Op) -> str:
-        """C's single-precision functions end in `f`."""
+        """Pick the op's printed name: C's single-precision functions end in `f`."""
         name = form.names[0]
         return name + "f" if op.out.dtype == "float32" and name + "f" in form.names else name
 
     reference = compute if isinstance(compute, Unsupported) else _reference(compute, promotion)
-    return OpSpec(
-        kind,
-        family,
-        (form,),
-        reference,
-        emit,
-        samples,
-        (Result(_axes, dtype),),
-        spell=spell,
-        traits=(*ARITHMETIC, *traits),
-    )
+    results = (Result(_axes, dtype),)
+    return OpSpec(kind, family, (form,), reference, emit, samples, results, spell=spell, traits=(*ARITHMETIC, *traits))
 
 
 def named(function: str) -> Callable[..., Any]:
     """The torch function of that name, looked up when it is first needed."""
     return lambda *args: getattr(torch, function)(*args)
+
+
+def dtype_of(name: str) -> Callable[[Args], str]:
+    """The rule that an output has the dtype of this argument."""
+    return lambda args: str(args[name].dtype)
 
 
 def boolean(args: Args) -> str:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from fuseir.diagnostics import FuseirError
 from fuseir.ir import Args, Axis, Op
-from fuseir.ops.calls import Call, Scope, ops_call
-from fuseir.ops.pointwise import joined_axes
+from fuseir.ops.calls import Call, Scope, ops_call, unsupported
+from fuseir.ops.pointwise import dtype_of, joined_axes
+from fuseir.ops.reductions import recover_dims
 from fuseir.ops.spec import (
     BROADCAST,
     Form,
     Mismatch,
-    Nearby,
     OpSpec,
     Resizing,
     Result,
@@ -25,12 +25,11 @@ from fuseir.ops.spec import (
     reduced,
     torch,
     torch_dtype,
-    with_implied,
 )
 from fuseir.ops.traits import Trait
 
 
-def _wide(x: Any) -> Any:
+def _in_float(x: Any) -> Any:
     return x.float() if x.element_size() < 4 else x
 
 
@@ -69,17 +68,13 @@ def _require_fitting_bias(op: Op, args: Args, resizing: Resizing) -> Args:
 
 
 def _linear(args: Args, op: Op) -> Any:
-    weight = _wide(args["b"])
-    result = _wide(args["a"]) @ (weight.mT if weight.dim() > 1 else weight)
-    return (result + _wide(args["bias"]) if "bias" in args else result).to(args["a"].dtype)
+    weight = _in_float(args["b"])
+    result = _in_float(args["a"]) @ (weight.mT if weight.dim() > 1 else weight)
+    return (result + _in_float(args["bias"]) if "bias" in args else result).to(args["a"].dtype)
 
 
 def _emit_product(op: Op, scope: Scope) -> Call:
     return ops_call(op.kind, *op.tensors)
-
-
-def _recover_mma(op: Op, nearby: Nearby) -> Op:
-    return with_implied(op, dims=tuple(dim for dim, axis in enumerate(op.out.domain) if axis.kind == "r"))
 
 
 def _mma_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -109,16 +104,14 @@ def _grouped_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     return [*map(like, (*groups, a[-2], b[-1])), *_contracted(a[-1], b[-2], rules)]
 
 
-def _unscaled(op: Op) -> None:
+def _refuse_scales(op: Op) -> None:
     if "scale1" in op.args:
-        raise FuseirError(
-            "unsupported-op", f"{op.out.name} is a grouped product with scales: {_BLOCK_SCALED.reason}", op.line
-        )
+        raise unsupported(op, f"{op.out.name} is a grouped product with scales: {_BLOCK_SCALED.reason}")
 
 
 def _grouped_mm(args: Args, op: Op) -> Any:
-    _unscaled(op)
-    a, b = _wide(args["a"]), _wide(args["b"])
+    _refuse_scales(op)
+    a, b = _in_float(args["a"]), _in_float(args["b"])
     parts = [slice(start, stop) for start, stop in pairwise([0, *args["offsets"].tolist()])]
     if a.dim() == b.dim():
         return torch.stack([a[:, part] @ b[part] for part in parts]).to(args["a"].dtype)
@@ -132,12 +125,8 @@ def _grouped_mm(args: Args, op: Op) -> Any:
 
 
 def _emit_grouped_mm(op: Op, scope: Scope) -> Call:
-    _unscaled(op)
+    _refuse_scales(op)
     return _emit_product(op, scope)
-
-
-def _a_dtype(args: Args) -> str:
-    return str(args["a"].dtype)
 
 
 def _block_scaled(kind: str, name: str, template: str) -> OpSpec:
@@ -148,49 +137,41 @@ _BY_ITSELF = (Trait.OWN_KERNEL, Trait.RUN_BY_TORCH)
 _BLOCK_SCALED = Unsupported("a dump prints neither its block size nor the layout of its scales")
 _SCALES = "".join(f"<<, {name}=${name}>>" for name in ("scale1", "scale2", "alpha", "bias", "beta"))
 _OUTPUTS = "$0<<, $1>><<, $2>>"
+_product = partial(OpSpec, family="matmul", emit=_emit_product, traits=(*_BY_ITSELF, Trait.PLAIN_AXES))
 
 SPECS = (
-    OpSpec(
+    _product(
         "matmul",
-        "matmul",
-        (call_form("matmul", args="$a,\n            $b"),),
-        lambda args, op: (_wide(args["a"]) @ _wide(args["b"])).to(args["a"].dtype),
-        _emit_product,
-        ("fd.ops.matmul(x, fd.ops.permute(y, [1, 0]))", "fd.ops.matmul(x, row)", "fd.ops.matmul(cube, cube)"),
-        (Result(_matmul_axes, _a_dtype),),
-        traits=(*_BY_ITSELF, Trait.PLAIN_AXES),
+        forms=(call_form("matmul", args="$a,\n            $b"),),
+        reference=lambda args, op: (_in_float(args["a"]) @ _in_float(args["b"])).to(args["a"].dtype),
+        samples=("fd.ops.matmul(x, fd.ops.permute(y, [1, 0]))", "fd.ops.matmul(x, row)", "fd.ops.matmul(cube, cube)"),
+        results=(Result(_matmul_axes, dtype_of("a")),),
     ),
-    OpSpec(
+    _product(
         "linear",
-        "matmul",
-        (call_form("linear", args="$a,\n            $b<<  ,\n          $bias>>  "),),
-        _linear,
-        _emit_product,
-        ("fd.ops.linear(x, y)", "fd.ops.linear(x, y, fd.ops.sum(y, [1]))"),
-        (Result(_linear_axes, _a_dtype),),
+        forms=(call_form("linear", args="$a,\n            $b<<  ,\n          $bias>>  "),),
+        reference=_linear,
+        samples=("fd.ops.linear(x, y)", "fd.ops.linear(x, y, fd.ops.sum(y, [1]))"),
+        results=(Result(_linear_axes, dtype_of("a")),),
         refit=_require_fitting_bias,
-        traits=(*_BY_ITSELF, Trait.PLAIN_AXES),
     ),
-    OpSpec(
+    _product(
         "mma",
-        "matmul",
-        (call_form("mma", args="$a,\n         $b"),),
-        _mma,
-        _emit_mma,
-        (),
-        (Result(_mma_axes, lambda args: "float32"),),
-        recover=_recover_mma,
+        forms=(call_form("mma", args="$a,\n         $b"),),
+        reference=_mma,
+        emit=_emit_mma,
+        samples=(),
+        results=(Result(_mma_axes, lambda args: "float32"),),
+        recover=recover_dims,
         traits=(Trait.PLAIN_AXES,),
     ),
-    OpSpec(
+    _product(
         "grouped_mm",
-        "matmul",
-        (Form(("GroupedMmaOp",), f"{_OUTPUTS} = %(mat1=$a, mat2=$b, offsets=$offsets{_SCALES})"),),
-        _grouped_mm,
-        _emit_grouped_mm,
-        (),
-        (Result(_grouped_axes, _a_dtype),),
-        traits=(*_BY_ITSELF, Trait.PLAIN_AXES),
+        forms=(Form(("GroupedMmaOp",), f"{_OUTPUTS} = %(mat1=$a, mat2=$b, offsets=$offsets{_SCALES})"),),
+        reference=_grouped_mm,
+        emit=_emit_grouped_mm,
+        samples=(),
+        results=(Result(_grouped_axes, dtype_of("a")),),
     ),
     _block_scaled("scaled_mm", "ScaledMmaOp", f"{_OUTPUTS} = %(mat1=$a, mat2=$b{_SCALES})")._replace(traits=_BY_ITSELF),
     _block_scaled("block_quantize", "block_quantize", "($0,\n $1)\n = %($x)"),

@@ -23,7 +23,7 @@ def _wider(a: str | None, b: str | None) -> str | None:
 
 
 def _combine(stronger: str | None, weaker: str | None) -> str | None:
-    """A weaker operand decides only when it is of a higher category."""
+    """Promote across two tiers of operands. The weaker decides only when it is of a higher category."""
     if stronger is None or weaker is None:
         return stronger or weaker
     strong, weak = DTYPES[stronger].category, DTYPES[weaker].category
@@ -33,6 +33,7 @@ def _combine(stronger: str | None, weaker: str | None) -> str | None:
 
 
 def common_dtype(operands: Sequence[Value], *, widen: bool = True, to_float: bool = False) -> str:
+    """The dtype that operands are promoted to. `widen` makes narrow floats float, and `to_float` integers too."""
     dtype: str | None = operands[0].dtype
     if any(value.dtype != dtype for value in operands):
         if any(value.dtype not in DTYPES for value in operands):

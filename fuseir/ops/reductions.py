@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from fuseir.diagnostics import FuseirError
 from fuseir.ir import Args, Axis, Const, Op, dtypes
 from fuseir.ir.arithmetic import constant, product
-from fuseir.ops.calls import Call, Composite, DataType, Defined, Item, Scope, Variable, ops_call
+from fuseir.ops.calls import Call, Composite, DataType, Defined, Item, Scope, Variable, ops_call, unsupported
 from fuseir.ops.pointwise import as_tensor
 from fuseir.ops.spec import (
     Form,
-    Mismatch,
     Nearby,
     OpSpec,
     Result,
@@ -41,7 +40,7 @@ def identity(operator: str, dtype: str) -> Const:
 
 def _operator(op: Op) -> str:
     if op.args["op"] not in _OPERATORS:
-        raise FuseirError("unsupported-op", f"fuseir does not know the {op.kind} operator `{op.args['op']}`", op.line)
+        raise unsupported(op, f"fuseir does not know the {op.kind} operator `{op.args['op']}`")
     return _OPERATORS[op.args["op"]]
 
 
@@ -49,25 +48,24 @@ def _binary_kind(op: Op) -> str:
     return {"max": "maximum", "min": "minimum"}.get(_operator(op), _operator(op))
 
 
-def _has_plain_start(op: Op) -> bool:
-    """The frontends always start from the operator's identity; C++ code need not."""
+def _starts_from_identity(op: Op) -> bool:
+    """Whether it starts from its operator's identity, as the frontends always do and C++ code need not."""
     start, plain = constant(op.args["init"]), identity(_operator(op), op.out.dtype).value
     return start == plain or (start is not None and _operator(op) in ("max", "min") and abs(start) >= 2**31 - 1)
 
 
 def _combine(result: Any, args: Args, op: Op) -> Any:
-    if _has_plain_start(op):
+    if _starts_from_identity(op):
         return result
     return getattr(torch, _binary_kind(op))(result, as_tensor(args["init"], op.out.dtype))
 
 
 def _emit_combined(made: Call, op: Op) -> Call:
-    if _has_plain_start(op):
-        return made
-    return ops_call(_binary_kind(op), made, op.args["init"])
+    return made if _starts_from_identity(op) else ops_call(_binary_kind(op), made, op.args["init"])
 
 
-def _recover_dims(op: Op, nearby: Nearby) -> Op:
+def recover_dims(op: Op, nearby: Nearby) -> Op:
+    """Add the `dims` that an op reduces, from the reduction axes of its output."""
     return with_implied(op, dims=tuple(dim for dim, axis in enumerate(op.out.domain) if axis.kind == "r"))
 
 
@@ -76,13 +74,13 @@ def _reduced_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     return [reduced(axis) if dim in dims else like(axis) for dim, axis in enumerate(args["x"].dims)]
 
 
-def _widened(x: Any) -> Any:
-    """A GPU adds in another order, so the exact result is the best stand-in for its own."""
+def _in_double(x: Any) -> Any:
+    """Convert to double precision. A GPU adds in another order, so the exact result is the best stand-in."""
     return x.to(torch.complex128) if x.is_complex() else x.double() if x.is_floating_point() else x
 
 
 def _reduce(args: Args, op: Op) -> Any:
-    x, dims, operator = _widened(args["x"]), args["dims"], _operator(op)
+    x, dims, operator = _in_double(args["x"]), args["dims"], _operator(op)
     kept = [size for dim, size in enumerate(x.shape) if dim not in dims]
     if not x.numel():
         return as_tensor(args["init"], op.out.dtype).expand(kept)
@@ -105,7 +103,7 @@ def _emit_reduction(op: Op, scope: Scope) -> Call:
 
 
 def _welford(args: Args, op: Op) -> Any:
-    x, dims = _widened(args["x"]), args["dims"]
+    x, dims = _in_double(args["x"]), args["dims"]
     mean = x.mean(dims, keepdim=True)
     squares = ((x - mean).abs() ** 2).sum(dims)
     count = torch.full(squares.shape, math.prod(x.shape[dim] for dim in dims))
@@ -133,20 +131,19 @@ def _scan_name(op: Op) -> str:
 
 
 def _scan(args: Args, op: Op) -> Any:
-    result = getattr(_widened(args["x"]), _scan_name(op))(args["dim"])
+    result = getattr(_in_double(args["x"]), _scan_name(op))(args["dim"])
     return _combine((result[0] if isinstance(result, tuple) else result).to(torch_dtype(op.out.dtype)), args, op)
 
 
 def _emit_scan(op: Op, scope: Scope) -> Call:
     if scope.target.api == "legacy" and _operator(op) != "add":
-        raise FuseirError("unsupported-op", f"the legacy API has no {_scan_name(op)}", op.line)
+        raise unsupported(op, f"the legacy API has no {_scan_name(op)}")
     return _emit_combined(ops_call(_scan_name(op), op.args["x"], dim=op.args["dim"]), op)
 
 
 def _topk_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     axes, dim = list(axes_of_x(args, rules)), rules.position(args["dim"], args["x"])
-    if dtypes.category(args["k"].dtype) != dtypes.INTEGER:
-        raise Mismatch("k must be an integer")
+    rules.require(dtypes.category(args["k"].dtype) == dtypes.INTEGER, "k must be an integer")
     rules.at_most(args["k"], axes[dim].size)
     axes[dim] = sized(args["k"], "rf")
     return axes
@@ -159,15 +156,17 @@ def _emit_sorting(op: Op, scope: Scope) -> Call:
 
 _FLAGS = {"argsort": ("dim", "descending", "stable"), "topk": ("dim", "largest", "sorted")}
 _WELFORD = "$0(Avg),\n$1(Var),\n$2(Count)\n = % ( $x(Avg), \n  allreduce = $allreduce )"
+_REDUCES = (Trait.REDUCES, Trait.READS_ONCE, Trait.PLAIN_AXES)
+_reducing = partial(OpSpec, family="reduction", recover=recover_dims, traits=_REDUCES)
+_sorting = partial(OpSpec, family="sort", emit=_emit_sorting)
 
 SPECS = (
-    OpSpec(
+    _reducing(
         "reduction",
-        "reduction",
-        (call_form("reduction", args=" $x, op = $op, initial value = $init, allreduce = $allreduce "),),
-        _reduce,
-        _emit_reduction,
-        (
+        forms=(call_form("reduction", args=" $x, op = $op, initial value = $init, allreduce = $allreduce "),),
+        reference=_reduce,
+        emit=_emit_reduction,
+        samples=(
             "fd.ops.sum(x, [1])",
             "fd.ops.sum(mask, [0, 1], True)",
             "fd.ops.prod(x, [0])",
@@ -175,53 +174,44 @@ SPECS = (
             "fd.ops.min(count, [1])",
             "fd.ops.var(x, [1], 1)",
         ),
-        (Result(_reduced_axes),),
+        results=(Result(_reduced_axes),),
         attributes=("op", "allreduce"),
-        recover=_recover_dims,
-        traits=(Trait.REDUCES, Trait.READS_ONCE, Trait.PLAIN_AXES),
     ),
-    OpSpec(
+    _reducing(
         "welford",
-        "reduction",
-        (Form(("Welford",), _WELFORD),),
-        _welford,
-        _emit_welford,
-        ("fd.ops.var_mean(x, [1], 1, True)", "fd.ops.welford(cube, [0, 2])[:2]"),
-        (Result(_reduced_axes), Result(_reduced_axes), Result(_reduced_axes, lambda args: "index")),
+        forms=(Form(("Welford",), _WELFORD),),
+        reference=_welford,
+        emit=_emit_welford,
+        samples=("fd.ops.var_mean(x, [1], 1, True)", "fd.ops.welford(cube, [0, 2])[:2]"),
+        results=(Result(_reduced_axes), Result(_reduced_axes), Result(_reduced_axes, lambda args: "index")),
         attributes=("allreduce",),
-        recover=_recover_dims,
-        traits=(Trait.REDUCES, Trait.READS_ONCE, Trait.PLAIN_AXES),
     ),
     OpSpec(
         "scan",
-        "reduction",
-        (call_form("scan", args="$x,\n          dim=$dim,\n          op_type=$op,\n          init=$init"),),
-        _scan,
-        _emit_scan,
-        ("fd.ops.cumsum(x, 1)",),
-        (Result(_along_dim),),
+        family="reduction",
+        forms=(call_form("scan", args="$x,\n          dim=$dim,\n          op_type=$op,\n          init=$init"),),
+        reference=_scan,
+        emit=_emit_scan,
+        samples=("fd.ops.cumsum(x, 1)",),
+        results=(Result(_along_dim),),
         attributes=("dim", "op"),
         traits=(Trait.RUN_BY_TORCH, Trait.PLAIN_AXES),
     ),
-    OpSpec(
+    _sorting(
         "argsort",
-        "sort",
-        (Form(("argsort",), "$0 = %( $x, dim = $dim, descending = $^descending, stable = $^stable )"),),
-        lambda args, op: args["x"].argsort(dim=args["dim"], descending=args["descending"], stable=True),
-        _emit_sorting,
-        ("fd.ops.argsort(x, 1, True, True)",),
-        (Result(_along_dim, lambda args: "int64"),),
+        forms=(Form(("argsort",), "$0 = %( $x, dim = $dim, descending = $^descending, stable = $^stable )"),),
+        reference=lambda args, op: args["x"].argsort(dim=args["dim"], descending=args["descending"], stable=True),
+        samples=("fd.ops.argsort(x, 1, True, True)",),
+        results=(Result(_along_dim, lambda args: "int64"),),
         attributes=_FLAGS["argsort"],
         traits=(Trait.RUN_BY_TORCH, Trait.READS_BITS, Trait.PLAIN_AXES),
     ),
-    OpSpec(
+    _sorting(
         "topk",
-        "sort",
-        (Form(("topk",), "( $0, $1 ) = %( $x, $k, dim = $dim, largest = $^largest, sorted = $^sorted )"),),
-        lambda args, op: args["x"].topk(args["k"], args["dim"], args["largest"], True),
-        _emit_sorting,
-        ("fd.ops.topk(x, two, 1, True, True)",),
-        (Result(_topk_axes), Result(_topk_axes, lambda args: "int64")),
+        forms=(Form(("topk",), "( $0, $1 ) = %( $x, $k, dim = $dim, largest = $^largest, sorted = $^sorted )"),),
+        reference=lambda args, op: args["x"].topk(args["k"], args["dim"], args["largest"], True),
+        samples=("fd.ops.topk(x, two, 1, True, True)",),
+        results=(Result(_topk_axes), Result(_topk_axes, lambda args: "int64")),
         attributes=_FLAGS["topk"],
         traits=(Trait.RUN_BY_TORCH, Trait.READS_BITS),
     ),

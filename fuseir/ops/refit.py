@@ -11,7 +11,7 @@ from fuseir.ops.spec import Mismatch, Resizing
 
 
 def axis_groups(before: Sequence[int], after: Sequence[int]) -> list[tuple[list[int], list[int]]]:
-    """The axes of a reshape's operand and result that hold the same elements. Axes of size 1 are in no group."""
+    """Pair the axes of a reshape's operand and result that hold the same elements, less those of size 1."""
     if not all((*before, *after)):
         return []
     left, right = ([dim for dim, size in enumerate(shape) if size != 1][::-1] for shape in (before, after))
@@ -27,7 +27,7 @@ def axis_groups(before: Sequence[int], after: Sequence[int]) -> list[tuple[list[
 
 
 def refit_expand(op: Op, args: Args, resizing: Resizing) -> Args:
-    """Keep the size of each axis that is no longer a broadcast."""
+    """Refit an expand's shape, keeping the size of each axis that is no longer a broadcast."""
     if len(args["shape"]) != args["x"].rank:
         return args
     number, pairs = resizing.number_now, zip(args["x"].shape, args["shape"], strict=True)
@@ -35,7 +35,7 @@ def refit_expand(op: Op, args: Args, resizing: Resizing) -> Args:
 
 
 def refit_reshape(op: Op, args: Args, resizing: Resizing) -> Args:
-    """Let one size give way: at best a large one that the edit left alone, and that is split or merged."""
+    """Refit a reshape by changing one size: at best a large, split or merged one that the edit left alone."""
     shape = args["shape"]
     sizes, total = list(map(resizing.number_now, shape)), math.prod(map(resizing.number_now, args["x"].shape))
     if math.prod(sizes) == total:
@@ -51,7 +51,7 @@ def refit_reshape(op: Op, args: Args, resizing: Resizing) -> Args:
 
 
 def refit_slice(op: Op, args: Args, resizing: Resizing) -> Args:
-    """Give constant bounds the share that they had of an axis whose size has changed."""
+    """Refit a slice by scaling its constant bounds along with each axis whose size has changed."""
     x, before = args["x"], resizing.shape_before(op.args["x"].name)
     if len(args["ranges"]) != x.rank:
         raise Mismatch("there is not one range for each axis")

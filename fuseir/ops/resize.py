@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from fuseir.ir import ZERO, Args, Axis, Const, Op, ScalarValue, Tensor, dtypes
@@ -24,7 +25,7 @@ def width_pairs(args: Args) -> list[tuple[Any, Any]]:
     return list(zip(widths[::2], widths[1::2], strict=True))
 
 
-def padded_dims(args: Args) -> list[int]:
+def _padded_dims(args: Args) -> list[int]:
     return [dim for dim, pair in enumerate(width_pairs(args)) if any(constant(width) != 0 for width in pair)]
 
 
@@ -73,7 +74,7 @@ def _pad(args: Args, op: Op) -> Any:
 
 
 def _emit_pad(op: Op, scope: Scope) -> Call:
-    pairs = width_pairs(op.args)[min(padded_dims(op.args), default=0) :]
+    pairs = width_pairs(op.args)[min(_padded_dims(op.args), default=0) :]
     widths = [width for pair in reversed(pairs) for width in pair]
     listed = scope.sizes(widths, "pad_by_scalars")
     fill, x = op.args["fill"], op.args["x"]
@@ -93,13 +94,12 @@ def _slice_axes(args: Args, rules: Rules) -> Sequence[Axis]:
         if constant(start) == 0 and stop == axis.size and constant(step) == 1:
             axes.append(like(axis))
         else:
-            axes.append(
-                sized(size_op("ceil_div" if constant(step) != 1 else "div", size_op("sub", stop, start), step), "rf")
-            )
+            divide = "div" if constant(step) == 1 else "ceil_div"
+            axes.append(sized(size_op(divide, size_op("sub", stop, start), step), "rf"))
     return axes
 
 
-def _plain_range(axis: Axis, start: ScalarValue, stop: ScalarValue) -> tuple[ScalarValue, ScalarValue] | None:
+def _unclamped(axis: Axis, start: ScalarValue, stop: ScalarValue) -> tuple[ScalarValue, ScalarValue] | None:
     """Undo nvFuser's clamping of constant bounds, which it would otherwise apply a second time."""
     names = names_in(axis.size)
     if len(names) != 1 or not names_in(start) | names_in(stop) <= names:
@@ -114,15 +114,8 @@ def _plain_range(axis: Axis, start: ScalarValue, stop: ScalarValue) -> tuple[Sca
         return None
     first, last = (bound - far if bound > far // 2 else bound for bound in at(far))
     to_end = at(far)[1] == far
-    probes = {
-        0,
-        1,
-        2,
-        3,
-        far + 7,
-        *(max(abs(bound) + step, 0) for bound in (first, last, first - last) for step in (-1, 0, 1)),
-    }
-    for size in probes:
+    near_bounds = (max(abs(bound) + step, 0) for bound in (first, last, first - last) for step in (-1, 0, 1))
+    for size in {0, 1, 2, 3, far + 7, *near_bounds}:
         if None in at(size) or range(size)[slice(*at(size))] != range(size)[first : None if to_end else last]:
             return None
     return Const(first, "int64"), axis.size if to_end else Const(last, "int64")
@@ -131,25 +124,18 @@ def _plain_range(axis: Axis, start: ScalarValue, stop: ScalarValue) -> tuple[Sca
 def _emit_slice(op: Op, scope: Scope) -> Call:
     x = op.args["x"]
     ranges = [
-        (*(_plain_range(axis, scope.expanded(start), scope.expanded(stop)) or (start, stop)), step)
+        (*(_unclamped(axis, scope.expanded(start), scope.expanded(stop)) or (start, stop)), step)
         for axis, (start, stop, step) in zip(x.dims, op.args["ranges"], strict=True)
     ]
     starts, stops, steps = (scope.sizes([bounds[part] for bounds in ranges], "slice_by_scalars") for part in range(3))
     return ops_call("slice", x, start_indices=starts, end_indices=stops, strides=steps)
 
 
-def cat_pads(op: Op, made_by: Mapping[str, Op]) -> list[Op] | None:
-    """The pads of a cat, if each operand is one that adds zeros along the cat's axis alone."""
-    pads = [made_by.get(x.name) for x in op.args["xs"]]
-    plain = [
-        pad
-        for pad in pads
-        if pad is not None
-        and pad.kind == "pad"
-        and set(padded_dims(pad.args)) <= {op.args["dim"]}
-        and constant(pad.args["fill"]) == 0
-    ]
-    return plain if len(plain) == len(pads) else None
+def _joined_pad(x: Tensor, dim: int, made_by: Mapping[str, Op]) -> Op | None:
+    """The pad that makes an operand of a cat, if it adds zeros along the cat's axis alone."""
+    pad = made_by.get(x.name)
+    is_plain = pad and pad.kind == "pad" and set(_padded_dims(pad.args)) <= {dim} and constant(pad.args["fill"]) == 0
+    return pad if is_plain else None
 
 
 def _cat_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -159,27 +145,29 @@ def _cat_axes(args: Args, rules: Rules) -> Sequence[Axis]:
 
 
 def _cat(args: Args, op: Op) -> Any:
-    """The operands are zero outside their own part. Merging their bits keeps -0.0 and works for any dtype."""
+    """Merge the bits of operands that are zero outside their own part. That keeps -0.0, and works for any dtype."""
     xs = torch.broadcast_tensors(*args["xs"])
     merged = torch.zeros(xs[0].numel() * xs[0].element_size(), dtype=torch.uint8)
-    if merged.numel():
-        for x in xs:
-            merged |= x.resolve_conj().clone(memory_format=torch.contiguous_format).view(-1).view(torch.uint8)
-        return merged.view(xs[0].dtype).view(xs[0].shape)
-    return xs[0]
+    if not merged.numel():
+        return xs[0]
+    for x in xs:
+        merged |= x.resolve_conj().clone(memory_format=torch.contiguous_format).view(-1).view(torch.uint8)
+    return merged.view(xs[0].dtype).view(xs[0].shape)
 
 
 def _cat_reads(op: Op, scope: Scope) -> Sequence[Tensor]:
-    pads = cat_pads(op, scope.made_by)
-    if pads is None:
+    """The tensors before a cat's pads, if the frontend's cat would pad them alike, and else its operands."""
+    dim = op.args["dim"]
+    pads = [pad for x in op.args["xs"] if (pad := _joined_pad(x, dim, scope.made_by))]
+    if len(pads) != len(op.args["xs"]):
         return op.tensors
     # The frontend's cat lays its operands end to end, so it serves only where the pads do that too.
     offset = 0
     for pad in pads:
-        if scope.number(width_pairs(pad.args)[op.args["dim"]][0]) != offset:
+        if scope.number(width_pairs(pad.args)[dim][0]) != offset:
             return op.tensors
-        offset += scope.number(pad.args["x"].shape[op.args["dim"]])
-    return [pad.args["x"] for pad in pads] if offset == scope.number(op.out.shape[op.args["dim"]]) else op.tensors
+        offset += scope.number(pad.args["x"].shape[dim])
+    return [pad.args["x"] for pad in pads] if offset == scope.number(op.out.shape[dim]) else op.tensors
 
 
 def _emit_cat(op: Op, scope: Scope) -> Call | Composite:
@@ -192,38 +180,41 @@ def _emit_cat(op: Op, scope: Scope) -> Call | Composite:
     return Composite(sums[1:], [ops_call("cast", sums[-1], dtype=DataType(op.out.dtype))])
 
 
+_resizing = partial(OpSpec, family="resize")
+
 SPECS = (
-    OpSpec(
+    _resizing(
         "pad",
-        "resize",
-        (call_form("pad", args=" $x, $widths "),),
-        _pad,
-        _emit_pad,
-        ("fd.ops.pad(x, [1, 2])", "fd.ops.pad(half, [0, -1, 2, 0], quarter)", "fd.ops.pad(column, [1, 1], scale)"),
-        (Result(_pad_axes),),
+        forms=(call_form("pad", args=" $x, $widths "),),
+        reference=_pad,
+        emit=_emit_pad,
+        samples=(
+            "fd.ops.pad(x, [1, 2])",
+            "fd.ops.pad(half, [0, -1, 2, 0], quarter)",
+            "fd.ops.pad(column, [1, 1], scale)",
+        ),
+        results=(Result(_pad_axes),),
         recover=_recover_fill,
         assumptions={"fill": _fill_warning},
         traits=(Trait.RESIZES,),
     ),
-    OpSpec(
+    _resizing(
         "slice",
-        "resize",
-        (call_form("slice", args=" $x, $ranges "),),
-        lambda args, op: args["x"][tuple(slice(*bounds) for bounds in args["ranges"])],
-        _emit_slice,
-        ("fd.ops.slice(x, [1, 0], [3, 4])", "fd.ops.slice(cube, [0, 1, 0], [2, 2, 9])"),
-        (Result(_slice_axes),),
+        forms=(call_form("slice", args=" $x, $ranges "),),
+        reference=lambda args, op: args["x"][tuple(slice(*bounds) for bounds in args["ranges"])],
+        emit=_emit_slice,
+        samples=("fd.ops.slice(x, [1, 0], [3, 4])", "fd.ops.slice(cube, [0, 1, 0], [2, 2, 9])"),
+        results=(Result(_slice_axes),),
         traits=(Trait.RESIZES, Trait.VIEW),
         refit=refit_slice,
     ),
-    OpSpec(
+    _resizing(
         "cat",
-        "resize",
-        (call_form("cat", args=" $*xs, $dim "),),
-        _cat,
-        _emit_cat,
-        ("fd.ops.cat([x, y, column], 1)", "fd.ops.cat([half, half], 0)", "fd.ops.cat([mask, mask], -1)"),
-        (Result(_cat_axes, lambda args: str(args["xs"][0].dtype)),),
+        forms=(call_form("cat", args=" $*xs, $dim "),),
+        reference=_cat,
+        emit=_emit_cat,
+        samples=("fd.ops.cat([x, y, column], 1)", "fd.ops.cat([half, half], 0)", "fd.ops.cat([mask, mask], -1)"),
+        results=(Result(_cat_axes, lambda args: str(args["xs"][0].dtype)),),
         attributes=("dim",),
         reads=_cat_reads,
         traits=(Trait.PLAIN_AXES,),

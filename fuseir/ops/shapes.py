@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from fuseir.ir import ONE, Args, Axis, Op, ScalarValue, Tensor, integer
 from fuseir.ir.arithmetic import constant, product, size_op
 from fuseir.ops.calls import Call, Scope, Vector, ops_call
+from fuseir.ops.pointwise import NO_CALL
 from fuseir.ops.refit import refit_expand, refit_reshape
 from fuseir.ops.spec import (
     BROADCAST,
@@ -17,7 +19,6 @@ from fuseir.ops.spec import (
     OpSpec,
     Result,
     Rules,
-    Unsupported,
     call_form,
     like,
     sized,
@@ -28,8 +29,8 @@ from fuseir.ops.spec import (
 from fuseir.ops.traits import Trait
 
 
-def _unlikeness(a: Axis, b: Axis) -> int:
-    """Later passes rename extents, so two axes that look different may still be the same."""
+def _distance(a: Axis, b: Axis) -> int:
+    """The cost of taking two axes to be the same. Passes rename extents, so only constants can rule it out."""
     if a.size == b.size:
         return int(a.kind != b.kind)
     x, y = constant(a.size), constant(b.size)
@@ -46,7 +47,7 @@ def _extra_axes(short: Sequence[Axis], long: Sequence[Axis]) -> tuple[tuple[bool
         for matched, (cost, paths) in best.items():
             moves = [(matched, 0 if axis.kind == "b" else 20 if axis.kind == "?" else 500, True)]
             if matched < len(short):
-                moves.append((matched + 1, _unlikeness(short[matched], axis), False))
+                moves.append((matched + 1, _distance(short[matched], axis), False))
             for state, price, flag in moves:
                 known = following.get(state)
                 extended = [(*path, flag) for path in paths]
@@ -110,8 +111,7 @@ def broadcast_call(x: Tensor | Call, flags: Sequence[bool], scope: Scope) -> Cal
         return ops_call("broadcast", x, is_broadcast_dim=list(flags))
     # The older `broadcast` gives its result the operand's rank, and later calls check against that.
     shape = [1 if flag else -1 for flag in flags]
-    kept = _kept_dims(flags)
-    return ops_call("broadcast_in_dim", x, shape=shape, broadcast_dims=kept)
+    return ops_call("broadcast_in_dim", x, shape=shape, broadcast_dims=_kept_dims(flags))
 
 
 def _emit_squeeze(op: Op, scope: Scope) -> Call:
@@ -147,7 +147,7 @@ def _expand_axes(args: Args, rules: Rules) -> Sequence[Axis]:
 
 
 def _expand_source(op: Op, scope: Scope) -> tuple[Tensor, list[int]]:
-    """A broadcast that only this op uses folds into the same call."""
+    """The tensor to expand and where its axes go. A broadcast that only this op uses folds into the same call."""
     x = op.args["x"]
     made = scope.made_by.get(x.name)
     if made is not None and made.kind == "broadcast" and scope.use_counts[x.name] == 1:
@@ -162,10 +162,6 @@ def _emit_expand(op: Op, scope: Scope) -> Call:
     return ops_call("broadcast_in_dim", x, shape=shape, broadcast_dims=kept)
 
 
-def _expand_reads(op: Op, scope: Scope) -> Sequence[Tensor]:
-    return _expand_source(op, scope)[:1]
-
-
 def _reshape_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     before, after = args["x"].dims, args["shape"]
     rules.equal(product([axis.size for axis in before]), product(after))
@@ -176,7 +172,7 @@ def _reshape_axes(args: Args, rules: Rules) -> Sequence[Axis]:
 
 
 def remaining_size(x: Tensor, others: Sequence[ScalarValue]) -> ScalarValue:
-    """What -1 stands for in a reshape."""
+    """The size that -1 stands for in a reshape of `x`, beside the `others`."""
     return integer(0) if constant(product(others)) == 0 else size_op("div", product(x.shape), product(others))
 
 
@@ -207,7 +203,7 @@ def _recover_permutation(op: Op, nearby: Nearby) -> Op:
     if sorted(root) == sorted(numbers):
         return with_implied(op, dims=tuple(map(root.index, numbers)))
     by_number = tuple(map(sorted(numbers).index, numbers))
-    fits = all(_unlikeness(before[dim], axis) < 100 for dim, axis in zip(by_number, after, strict=True))
+    fits = all(_distance(before[dim], axis) < 100 for dim, axis in zip(by_number, after, strict=True))
     fresh = sorted(numbers) == list(range(min(numbers), min(numbers) + len(numbers)))
     # Axes that a pass made anew are numbered in the output's order, so they say nothing.
     if fresh and fits and list(by_number) != sorted(by_number):
@@ -217,8 +213,9 @@ def _recover_permutation(op: Op, nearby: Nearby) -> Op:
 
 
 def _match_extents(before: Sequence[Axis], after: Sequence[Axis], hint: Sequence[int]) -> tuple[tuple[int, ...], bool]:
+    """Guess a permutation from the axes' sizes, and say whether the guess is certain."""
     pairs = sorted(
-        (_unlikeness(source, axis), dim != hint[position], position, dim)
+        (_distance(source, axis), dim != hint[position], position, dim)
         for position, axis in enumerate(after)
         for dim, source in enumerate(before)
     )
@@ -241,108 +238,92 @@ def _permutation_warning(op: Op) -> str:
     )
 
 
-def _insert_axes(args: Args, op: Op) -> Any:
-    return args["x"][tuple(None if flag else slice(None) for flag in args["flags"])]
-
-
-def _remove_axes(args: Args, op: Op) -> Any:
-    return args["x"][tuple(0 if flag else slice(None) for flag in args["flags"])]
+def _indexed_by_flags(index: int | None) -> Callable[[Args, Op], Any]:
+    """A reference that indexes each flagged axis: None inserts it, and 0 removes it."""
+    return lambda args, op: args["x"][tuple(index if flag else slice(None) for flag in args["flags"])]
 
 
 _RELABELS = (Trait.VIEW, Trait.PLAIN_AXES, Trait.KEEPS_ORDER, Trait.ALWAYS_FUSED)
 _FLAGS = " $x<<, flags = $flags>> "
+_shape_op = partial(OpSpec, family="shape")
+_by_flags = partial(_shape_op, attributes=("flags",), recover=_recover_flags, assumptions={"flags": _flags_warning})
+_expanding = partial(
+    _shape_op,
+    reference=lambda args, op: args["x"].expand(args["shape"]),
+    emit=_emit_expand,
+    refit=refit_expand,
+    reads=lambda op, scope: _expand_source(op, scope)[:1],
+    recover=_recover_shape,
+)
 
 SPECS = (
-    OpSpec(
+    _by_flags(
         "broadcast",
-        "shape",
-        (call_form("broadcast", args=_FLAGS),),
-        _insert_axes,
-        lambda op, scope: broadcast_call(op.args["x"], op.args["flags"], scope),
-        ("fd.ops.broadcast(x, [False, True, False])",),
-        (Result(_broadcast_axes),),
-        attributes=("flags",),
-        recover=_recover_flags,
-        assumptions={"flags": _flags_warning},
-        traits=_RELABELS,
+        forms=(call_form("broadcast", args=_FLAGS),),
+        reference=_indexed_by_flags(None),
+        emit=lambda op, scope: broadcast_call(op.args["x"], op.args["flags"], scope),
+        samples=("fd.ops.broadcast(x, [False, True, False])",),
+        results=(Result(_broadcast_axes),),
+        traits=(*_RELABELS, Trait.ADDS_AXES),
         source_axes=_broadcast_sources,
     ),
-    OpSpec(
+    _by_flags(
         "squeeze",
-        "shape",
-        (call_form("squeeze", args=_FLAGS),),
-        _remove_axes,
-        _emit_squeeze,
-        ("fd.ops.squeeze(column, [1])",),
-        (Result(_squeeze_axes),),
-        attributes=("flags",),
-        recover=_recover_flags,
-        assumptions={"flags": _flags_warning},
+        forms=(call_form("squeeze", args=_FLAGS),),
+        reference=_indexed_by_flags(0),
+        emit=_emit_squeeze,
+        samples=("fd.ops.squeeze(column, [1])",),
+        results=(Result(_squeeze_axes),),
         traits=_RELABELS,
         source_axes=lambda op: _kept_dims(op.args["flags"]),
     ),
-    OpSpec(
+    _expanding(
         "expand",
-        "shape",
         # Older releases list sizes, but give an axis that was expanded earlier as 1.
-        (Form(("expand",), "$0 = %( $x<<, $listed>> )"),),
-        lambda args, op: args["x"].expand(args["shape"]),
-        _emit_expand,
-        ("fd.ops.broadcast_in_dim(row, [3, 6], [1])", "fd.ops.broadcast_in_dim(column, x.shape(), [0, 1])"),
-        (Result(_expand_axes),),
+        forms=(Form(("expand",), "$0 = %( $x<<, $listed>> )"),),
+        samples=("fd.ops.broadcast_in_dim(row, [3, 6], [1])", "fd.ops.broadcast_in_dim(column, x.shape(), [0, 1])"),
+        results=(Result(_expand_axes),),
         traits=(Trait.VIEW, Trait.EXPANDS, Trait.ALWAYS_FUSED),
         restated=("listed",),
         source_axes=_expand_sources,
-        refit=refit_expand,
-        reads=_expand_reads,
-        recover=_recover_shape,
     ),
-    OpSpec(
+    _expanding(
         "repeat",
-        "shape",
-        (Form(("repeat",), "$0 = %( $x )"),),
-        lambda args, op: args["x"].expand(args["shape"]),
-        _emit_expand,
-        (),
-        (Result(lambda args, rules: [sized(size) for size in args["shape"]]),),
-        refit=refit_expand,
-        reads=_expand_reads,
-        recover=_recover_shape,
+        forms=(Form(("repeat",), "$0 = %( $x )"),),
+        samples=(),
+        results=(Result(lambda args, rules: [sized(size) for size in args["shape"]]),),
     ),
-    OpSpec(
+    _shape_op(
         "reshape",
-        "shape",
-        (Form(("reshape", "view"), "$0 = %( $x )"),),
-        lambda args, op: args["x"].reshape(args["shape"]),
-        _emit_reshape,
-        ("fd.ops.reshape(x, [2, 3, 4])", "fd.ops.reshape(cube, [-1, 2])"),
-        (Result(_reshape_axes),),
+        forms=(Form(("reshape", "view"), "$0 = %( $x )"),),
+        reference=lambda args, op: args["x"].reshape(args["shape"]),
+        emit=_emit_reshape,
+        samples=("fd.ops.reshape(x, [2, 3, 4])", "fd.ops.reshape(cube, [-1, 2])"),
+        results=(Result(_reshape_axes),),
         traits=(Trait.VIEW, Trait.RESHAPES, Trait.KEEPS_ORDER),
         refit=refit_reshape,
         recover=_recover_shape,
     ),
-    OpSpec(
+    _shape_op(
         "permute",
-        "shape",
-        (call_form("Set.Permute", "SegmenterSet.Permute", "CpAsync.Permute", args=" $x<<, cache_op=$cache>> "),),
-        lambda args, op: args["x"].permute(args["dims"]),
-        lambda op, scope: ops_call("permute", op.args["x"], dims=list(op.args["dims"])),
-        ("fd.ops.permute(x, [1, 0])", "fd.ops.permute(cube, [2, 0, 1])"),
-        (Result(_permute_axes),),
+        forms=(call_form("Set.Permute", "SegmenterSet.Permute", "CpAsync.Permute", args=" $x<<, cache_op=$cache>> "),),
+        reference=lambda args, op: args["x"].permute(args["dims"]),
+        emit=lambda op, scope: ops_call("permute", op.args["x"], dims=list(op.args["dims"])),
+        samples=("fd.ops.permute(x, [1, 0])", "fd.ops.permute(cube, [2, 0, 1])"),
+        results=(Result(_permute_axes),),
         attributes=("cache",),
         recover=_recover_permutation,
         assumptions={"dims": _permutation_warning},
-        traits=(Trait.VIEW, Trait.PLAIN_AXES, Trait.READS_ONCE),
+        traits=(Trait.VIEW, Trait.PLAIN_AXES, Trait.READS_ONCE, Trait.LOAD_STORE),
         source_axes=lambda op: op.args["dims"],
     ),
-    OpSpec(
+    _shape_op(
         "view_as_scalar",
-        "shape",
-        (Form(("view_as_scalar",), "$0 = %( $x, $axis )"),),
-        lambda args, op: torch.view_as_real(args["x"]),
-        Unsupported("no Python frontend call makes it"),
-        (),
-        (
+        forms=(Form(("view_as_scalar",), "$0 = %( $x, $axis )"),),
+        reference=lambda args, op: torch.view_as_real(args["x"]),
+        emit=NO_CALL,
+        samples=(),
+        results=(
             Result(
                 lambda args, rules: [*map(like, args["x"].dims), like(args["axis"])],
                 lambda args: "float64" if args["x"].dtype == "complex128" else "float32",

@@ -4,11 +4,17 @@ from enum import Enum, auto
 
 
 class Trait(Enum):
+    """A property of an op, which its spec lists and `has_trait` asks for."""
+
     # What it computes.
     POINTWISE = auto()
     """Each element of its output depends only on the same element of each operand."""
     ARITHMETIC = auto()
     """It is pointwise and computes something, as a copy does not."""
+    COPIES = auto()
+    """Its output is its operand, element for element, and it asks nothing of the segmenter."""
+    CASTS = auto()
+    """It converts each element to the nearest value of another dtype."""
     REDUCES = auto()
     RANDOM = auto()
     HAS_EFFECT = auto()
@@ -21,6 +27,8 @@ class Trait(Enum):
     """It makes axes longer or shorter in place, and flags those."""
     RESHAPES = auto()
     """It splits and merges axes."""
+    ADDS_AXES = auto()
+    """It inserts broadcast axes."""
     EXPANDS = auto()
     """It gives a broadcast axis a size."""
     FIXED_RANK = auto()
@@ -29,6 +37,8 @@ class Trait(Enum):
     # How nvFuser runs it.
     VIEW = auto()
     """It moves no data: nvFuser may hand back the storage of its operand."""
+    LOAD_STORE = auto()
+    """It may be printed as the instruction that moves its data, such as `CpAsync`."""
     KEEPS_ORDER = auto()
     """It is not pointwise, yet the thread that reads an element also writes it."""
     READS_ONCE = auto()

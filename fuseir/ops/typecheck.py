@@ -13,38 +13,28 @@ from fuseir.ops.traits import Trait
 Test = Callable[[Any], bool]
 
 
-def _is_scalar(arg: Any) -> bool:
-    return isinstance(arg, Const | Scalar | Expr)
-
-
-def _is_tensor(arg: Any) -> bool:
-    return isinstance(arg, Tensor)
-
-
-def _is_value(arg: Any) -> bool:
-    return isinstance(arg, Tensor | Const | Scalar | Expr)
+def _is(*kinds: type) -> Test:
+    return lambda arg: type(arg) in kinds
 
 
 def _is_size(arg: Any) -> bool:
     return _is_scalar(arg) and dtypes.category(arg.dtype) in (dtypes.INTEGER, None)
 
 
-def _is(kind: type) -> Test:
-    return lambda arg: type(arg) is kind
-
-
 def _many(test: Test) -> Test:
     return lambda arg: type(arg) is tuple and all(map(test, arg))
 
 
+_is_scalar = _is(Const, Scalar, Expr)
+_is_value = _is(Const, Scalar, Expr, Tensor)
 # An argument's name means the same in every spec. Any name that is not here holds a value.
 _ARGUMENTS: dict[str, Test] = {
     "dim": _is(int),
     "dtype": lambda arg: type(arg) is str and arg in dtypes.DTYPES,
     "flags": _many(_is(bool)),
     "ranges": _many(lambda arg: _many(_is_size)(arg) and len(arg) == 3),
-    "xs": _many(_is_tensor),
-    "axis": lambda arg: isinstance(arg, Axis),
+    "xs": _many(_is(Tensor)),
+    "axis": _is(Axis),
     "length": _is_size,
     **dict.fromkeys(("dims", "stride_order"), _many(_is(int))),
     **dict.fromkeys(("shape", "widths", "listed"), _many(_is_size)),
@@ -60,14 +50,14 @@ def missing_argument(op: Op, spec: OpSpec) -> str | None:
 
 
 def check_arguments(op: Op, spec: OpSpec) -> None:
+    """Check that an op has the arguments of its spec, each of the right kind, or raise Mismatch."""
     if name := missing_argument(op, spec):
         raise Mismatch(f"it lacks its `{name}`")
     for name, arg in op.args.items():
         if not name.isidentifier() or not _ARGUMENTS.get(name, _is_value)(arg):
             raise Mismatch(f"its `{name}` is not of the kind that it takes")
-    if spec.family in ("unary", "binary", "ternary") and list(op.args) != [
-        p.name for p in parameters(spec.forms[0].template)
-    ]:
+    printed = (parameter.name for parameter in parameters(spec.forms[0].template))
+    if spec.family in ("unary", "binary", "ternary") and list(op.args) != list(printed):
         raise Mismatch("it has the wrong operands")
     if spec.family in ("cast", "factory") and "dtype" not in op.args:
         raise Mismatch("its dtype is not known")
@@ -81,10 +71,7 @@ def _check_operand_dtypes(op: Op) -> None:
         operands = [value for value in (op.args["b"], op.args["c"]) if isinstance(value, Tensor)]
     for other in operands[1:]:
         if not _alike(operands[0].dtype, other.dtype):
-            first = operands[0]
-            raise Mismatch(
-                f"{first.name} is {dtypes.printed(first.dtype)} and {other.name} is {dtypes.printed(other.dtype)}"
-            )
+            raise Mismatch(" and ".join(f"{x.name} is {dtypes.printed(x.dtype)}" for x in (operands[0], other)))
 
 
 def _alike(a: str, b: str) -> bool:
@@ -92,7 +79,7 @@ def _alike(a: str, b: str) -> bool:
 
 
 def check_types(op: Op, rules: Rules) -> None:
-    """Raises Mismatch. What cannot be decided without sizes is passed to `rules`."""
+    """Check an op's dtypes and ranks against its spec, or raise Mismatch. Demands on sizes go to `rules`."""
     spec = SPECS.get(op.kind)
     if spec is None or not spec.results:
         return

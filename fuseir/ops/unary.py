@@ -9,7 +9,7 @@ from typing import Any
 from fuseir.ir import Args
 from fuseir.ir.dtypes import REAL_PART
 from fuseir.ops.calls import Emit
-from fuseir.ops.pointwise import Promotion, boolean, emit_call, named, pointwise
+from fuseir.ops.pointwise import NO_CALL, Promotion, boolean, emit_call, named, pointwise
 from fuseir.ops.spec import Form, OpSpec, Unsupported, call_form, dtype_of_x, torch
 from fuseir.ops.traits import Trait
 
@@ -27,9 +27,8 @@ def _unary(
     prefix = names and not names[0][0].isalpha()
     form = Form(names, "$0\n   = %$x;") if prefix else call_form(*names or (kind,), args="$x", end=";")
     samples = tuple(f"fd.ops.{kind}({operand})" for operand in on.split())
-    return pointwise(
-        kind, "unary", form, compute or named(kind), promotion, samples, dtype, emit, (Trait.RECOMPUTED, *traits)
-    )
+    traits = (Trait.RECOMPUTED, *traits)
+    return pointwise(kind, "unary", form, compute or named(kind), promotion, samples, dtype, emit, traits)
 
 
 def _real_dtype(args: Args) -> str:
@@ -45,29 +44,28 @@ def _relu(x: Any) -> Any:
     return torch.where(x <= 0, torch.zeros_like(x), x)
 
 
-def _if_floating(function: str) -> Callable[[Any], Any]:
-    return lambda x: getattr(torch, function)(x) if x.is_floating_point() else x
+def _rounding(kind: str, name: str) -> OpSpec:
+    round_ = named(kind)
+    return _unary(kind, "none", name, name + "f", compute=lambda x: round_(x) if x.is_floating_point() else x, on="x")
+
+
+def _c_math(kind: str, *traits: Trait) -> OpSpec:
+    return _unary(kind, "float", kind, kind + "f", on="x count", traits=traits)
 
 
 _C_MATH = "asin asinh atan atanh erf erfinv expm1 log1p sin sinh sqrt tan tanh"
 _C_MATH_BLIND_TO_SIGN = "acos acosh cos cosh erfc exp exp2 lgamma log log10 log2"
-_NO_CALL = Unsupported("no Python frontend call makes it")
+_PREDICATES = "isfinite isinf isnan isneginf isposinf isreal"
 
 SPECS = (
-    *(_unary(kind, "float", kind, kind + "f", on="x count") for kind in _C_MATH.split()),
-    *(
-        _unary(kind, "float", kind, kind + "f", on="x count", traits=(Trait.IGNORES_SIGN,))
-        for kind in _C_MATH_BLIND_TO_SIGN.split()
-    ),
-    _unary("rsqrt", "float", "rsqrt", "rsqrtf", on="x count", traits=(Trait.READS_SIGN,)),
+    *map(_c_math, _C_MATH.split()),
+    *(_c_math(kind, Trait.IGNORES_SIGN) for kind in _C_MATH_BLIND_TO_SIGN.split()),
+    _c_math("rsqrt", Trait.READS_SIGN),
     _unary("erfcinv", "float", "erfcinv", "erfcinvf", compute=_erfcinv),
     _unary("reciprocal", "float", on="x count", traits=(Trait.READS_SIGN,)),
     _unary("sigmoid", "float", traits=(Trait.IGNORES_SIGN,)),
-    *(
-        _unary(kind, "none", kind, kind + "f", compute=_if_floating(kind), on="x")
-        for kind in ("ceil", "floor", "trunc")
-    ),
-    _unary("round", "none", "nearbyint", "nearbyintf", compute=_if_floating("round"), on="x"),
+    *(_rounding(kind, kind) for kind in ("ceil", "floor", "trunc")),
+    _rounding("round", "nearbyint"),
     _unary("frac", "none", compute=lambda x: x - x.trunc(), on="x"),
     _unary("relu", "none", compute=_relu, on="x count", traits=(Trait.IGNORES_SIGN,)),
     _unary("silu", "none", compute=lambda x: x * x.sigmoid(), on="x"),
@@ -78,11 +76,8 @@ SPECS = (
     _unary("neg", "default", "-", on="x half count"),
     _unary("logical_not", "bool", "!", dtype=boolean, on="mask x"),
     _unary("bitwise_not", "none", "~", on="count"),
-    *(
-        _unary(kind, "none", dtype=boolean, on="x")
-        for kind in ("isfinite", "isinf", "isnan", "isneginf", "isposinf", "isreal")
-    ),
+    *(_unary(kind, "none", dtype=boolean, on="x") for kind in _PREDICATES.split()),
     _unary("signbit", "none", dtype=boolean, on="x", traits=(Trait.READS_BITS,)),
-    _unary("bit_ceil", "none", compute=lambda x: 2 ** x.clamp(min=1).double().log2().ceil(), on="", emit=_NO_CALL),
-    _unary("print", "none", compute=lambda x: x, on="", emit=_NO_CALL, traits=(Trait.READS_BITS, Trait.HAS_EFFECT)),
+    _unary("bit_ceil", "none", compute=lambda x: 2 ** x.clamp(min=1).double().log2().ceil(), on="", emit=NO_CALL),
+    _unary("print", "none", compute=lambda x: x, on="", emit=NO_CALL, traits=(Trait.READS_BITS, Trait.HAS_EFFECT)),
 )

@@ -23,7 +23,7 @@ def reads_sign(op: Op, tensor: Tensor, known: Callable[[ScalarValue], Any]) -> b
 
 
 def forgets_sign(op: Op, known: Callable[[ScalarValue], Any]) -> bool:
-    """Whether the result is the same for both zeros."""
+    """Whether an op's result is the same for 0.0 and -0.0 in its tensor operand."""
     if op.kind in ("add", "sub", "pow"):
         numbers = [known(value) for value in op.operands if not isinstance(value, Tensor)]
         if op.kind == "pow":
