@@ -1,4 +1,4 @@
-"""Each op's output has the type that its operands give it, and each update fits its target."""
+"""Checks that each op's output has the type that its operands give it, and that each update fits its target."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from fuseir.ops.traits import Trait
 from fuseir.ops.typecheck import check_types
 
 
-def _mismatch(op: Op, rules: Rules) -> str | None:
+def _type_mismatch(op: Op, rules: Rules) -> str | None:
     try:
         check_types(op, rules)
     except Mismatch as why:
@@ -27,7 +27,7 @@ def _mismatch(op: Op, rules: Rules) -> str | None:
 
 
 def _foreign_extent(op: Op, sizes: set[str]) -> str | None:
-    """Passes rename extents freely, so a named one is wrong only where no renaming could have put it."""
+    """Say where a pointwise op has an extent that no operand gave it, and that no renaming by a pass explains."""
     if not has_trait(op, Trait.POINTWISE) or not op.tensors:
         return None
     shape, first = op.out.shape, op.tensors[0]
@@ -42,15 +42,16 @@ def _foreign_extent(op: Op, sizes: set[str]) -> str | None:
 
 
 def type_faults(graph: Graph) -> Iterator[Diagnostic]:
+    """Report each op whose types do not fit its spec. A size that nvFuser's passes left stale is only a note."""
     rules, moved_repeat = Rules(), shows_moved_repeat(graph.fusion)
     sizes = {value.name for value in defined(graph.fusion) if isinstance(value, Scalar)}
     sizes.update(name for value in graph.fusion.inputs if isinstance(value, Tensor) for name in extent_names(value))
     for op in graph.fusion.ops:
-        if (why := _mismatch(op, rules) or _foreign_extent(op, sizes)) is None:
+        if (why := _type_mismatch(op, rules) or _foreign_extent(op, sizes)) is None:
             continue
         name, operands = op.out.name, list(dict.fromkeys(tensor.name for tensor in op.tensors))
         fresh = refreshed_ops(op, Builder(), moved_repeat)
-        if _mismatch(op, rules) and not any(_mismatch(one, rules) for one in fresh):
+        if _type_mismatch(op, rules) and not any(_type_mismatch(one, rules) for one in fresh):
             message = f"in {name} = {op.kind}(...), {why}; nvFuser's passes leave such sizes behind"
             yield note("stale-extent", message, op.line, name)
         else:
@@ -58,7 +59,7 @@ def type_faults(graph: Graph) -> Iterator[Diagnostic]:
             yield graph.fault("type-mismatch", message, op, [name, *operands], [*map(graph.line_of, operands[:3])])
 
 
-def _misfit(value: Tensor, target: Tensor) -> str | None:
+def _shape_mismatch(value: Tensor, target: Tensor) -> str | None:
     if value.rank != target.rank:
         return f"it has {value.rank} axes and {target.name} has {target.rank}"
     for at, sizes in enumerate(zip(map(constant, value.shape), map(constant, target.shape), strict=True)):
@@ -68,12 +69,13 @@ def _misfit(value: Tensor, target: Tensor) -> str | None:
 
 
 def alias_faults(graph: Graph) -> Iterator[Diagnostic]:
+    """Report each in-place update that does not fit its target."""
     inputs = {value.name: value for value in graph.fusion.inputs if isinstance(value, Tensor)}
     for value, into, _ in graph.fusion.outputs:
         if into is None:
             continue
         if into in inputs and isinstance(value, Tensor):
-            why = _misfit(value, inputs[into])
+            why = _shape_mismatch(value, inputs[into])
         else:
             why = "only a tensor can be written, and only into an input tensor"
         if why:

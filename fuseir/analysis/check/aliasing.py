@@ -1,11 +1,11 @@
-"""Outputs that share storage by accident, and in-place updates that go wrong."""
+"""Finds outputs that share storage by accident, and in-place updates that go wrong."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fuseir.analysis.check.races import Race, broadcasts, find_races
+from fuseir.analysis.check.races import Race, find_races
 from fuseir.analysis.check.storage import Storage
 from fuseir.diagnostics import Diagnostic
 from fuseir.ir import Tensor
@@ -28,7 +28,7 @@ def _hazard(storage: Storage, code: str, message: str, output: int, *others: str
 
 
 def shared_returns(storage: Storage) -> Iterator[Hazard]:
-    """A reshape, slice or permute of an input is a view on purpose, unless that input is also overwritten."""
+    """Find outputs that share storage with an input or each other. A view counts only if its input is written."""
     overwritten = {target for _, _, target in storage.writes()}
     first: dict[str, str] = {}
     for at, value in storage.returns():
@@ -48,7 +48,7 @@ def shared_returns(storage: Storage) -> Iterator[Hazard]:
 
 
 def shared_writes(storage: Storage) -> Iterator[Hazard]:
-    """Writes that need a tensor of their own. nvFuser keeps one target for each tensor, and makes it the storage."""
+    """Find writes that need a tensor of their own, since nvFuser gives each tensor one target as its storage."""
     returned = storage.behind_returns()
     targets: dict[str, str] = {}
     for at, value, target in storage.updates():
@@ -60,10 +60,8 @@ def shared_writes(storage: Storage) -> Iterator[Hazard]:
             yield _hazard(storage, "input-copy", message, at, target)
         elif has_trait(storage.made_by[name], Trait.RUN_BY_TORCH):
             kind = storage.made_by[name].kind
-            message = (
-                f"{name} may never reach {target}: nvFuser can leave the {kind} to torch, which allocates its result"
-            )
-            yield _hazard(storage, "lost-write", message, at, target)
+            why = f"nvFuser can leave the {kind} to torch, which allocates its result"
+            yield _hazard(storage, "lost-write", f"{name} may never reach {target}: {why}", at, target)
         elif name in returned:
             how = "" if returned[name] == name else f" as {returned[name]}"
             message = f"{name} is written into {target} and returned{how}, so that output shares storage with {target}"
@@ -74,6 +72,7 @@ def shared_writes(storage: Storage) -> Iterator[Hazard]:
 
 
 def repeated_targets(storage: Storage) -> Iterator[Hazard]:
+    """Find inputs into which two different values are written."""
     first: dict[str, Tensor] = {}
     for at, value, target in storage.writes():
         other = first.setdefault(target, value)
@@ -91,16 +90,12 @@ def _describe_race(race: Race, value: str, target: str) -> str:
         return f"{start} the read of {target} for {reader}: nothing makes the write wait for it"
     if race.cause == "moved":
         return f"{start} the read of {target} for {reader}: one thread reads an element and another writes it"
-    how = "broadcast read" if is_broadcast_race(race) else "read"
+    how = "broadcast read" if race.is_broadcast else "read"
     return f"{start} the {how} of {target} for {reader}: several threads read each element"
 
 
-def is_broadcast_race(race: Race) -> bool:
-    op = race.op
-    return race.cause == "repeated" and op is not None and any(broadcasts(op, x) for x in op.tensors)
-
-
 def racing_writes(storage: Storage) -> Iterator[Hazard]:
+    """Describe each race as a hazard, telling a swap of two inputs from the rest."""
     sources = {target: storage.base(value.name) for _, value, target in storage.writes()}
     for race in find_races(storage):
         value, target, _ = storage.fusion.outputs[race.output]

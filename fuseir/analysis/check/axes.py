@@ -1,4 +1,4 @@
-"""Each axis belongs to one tensor, and has an `rf` flag only if a transform of that tensor made it."""
+"""Checks that each axis belongs to one tensor, and has an `rf` flag only if a transform of that tensor made it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fuseir.analysis.check.structure import Graph
-from fuseir.diagnostics import Diagnostic
+from fuseir.diagnostics import Diagnostic, warning
 from fuseir.ir import ZERO, Axis, Fusion, Op, Tensor
 from fuseir.ir.graph import tensors
 from fuseir.ops import has_trait
@@ -21,12 +21,13 @@ class AxisFaults(NamedTuple):
     tensor: Tensor
     op: Op | None
     borrowed: dict[int, str]
-    """The tensor that each belongs to."""
+    """The axes that another tensor has too, each with the name of that tensor."""
     stray: list[int]
+    """The axes with an `rf` flag that no transform gave them."""
 
 
 def own_axes(tensor: Tensor) -> tuple[Axis, ...]:
-    """The logical domain, then the axes that only the loop domain has."""
+    """All of a tensor's axes: the logical domain, then those that only the loop domain has."""
     if tensor.logical is None:
         return tensor.axes
     numbers = {axis.number for axis in tensor.logical}
@@ -34,7 +35,7 @@ def own_axes(tensor: Tensor) -> tuple[Axis, ...]:
 
 
 def _lists_own_inputs(fusion: Fusion) -> bool:
-    """The inputs of a piece of a fusion were made by ops that it does not show."""
+    """Whether its inputs are true inputs. Those of a piece of a fusion were made by ops that it does not show."""
     guessed = ("inferred-boundary", "from-segments")
     return fusion.stage != "segment" and not any(found.code in guessed for found in fusion.diagnostics)
 
@@ -57,24 +58,19 @@ def _stray_flags(tensor: Tensor, op: Op | None, has_empty: bool) -> list[int]:
 
 
 def axis_faults(graph: Graph, scheduled: bool) -> list[AxisFaults]:
-    """Scheduling moves transforms between tensors, so flags say nothing there."""
+    """Find shared axes and, unless scheduling has moved transforms between tensors, stray `rf` flags."""
     fusion = graph.fusion
     has_empty = any(axis.extent == ZERO for tensor in tensors(fusion) for axis in tensor.axes)
     flags_on_inputs = _lists_own_inputs(fusion)
     made = [(value, op) for op in (*graph.ordered, *graph.stuck) for value in op.outputs]
-    candidates = [
-        AxisFaults(
-            value, op, {}, _stray_flags(value, op, has_empty) if not scheduled and (op or flags_on_inputs) else []
-        )
-        for value, op in (*((value, None) for value in fusion.inputs), *made)
-        if isinstance(value, Tensor)
-    ]
+    candidates = []
+    for value, op in (*((value, None) for value in fusion.inputs), *made):
+        if isinstance(value, Tensor):
+            has_own_flags = not scheduled and (op or flags_on_inputs)
+            candidates.append(AxisFaults(value, op, {}, _stray_flags(value, op, has_empty) if has_own_flags else []))
     # An axis stays with the first tensor that has it, unless that one is dead or could not have flagged it.
     owners: dict[int, tuple[str, int]] = {}
-    claims = sorted(
-        candidates, key=lambda one: (one.op is not None, one.tensor.name not in graph.live, bool(one.stray))
-    )
-    for one in claims:
+    for one in sorted(candidates, key=lambda c: (c.op is not None, c.tensor.name not in graph.live, bool(c.stray))):
         name = one.tensor.name
         for at, axis in enumerate(own_axes(one.tensor)):
             # An axis that the text does not print has a negative number.
@@ -103,7 +99,7 @@ def describe_faults(graph: Graph, faults: AxisFaults) -> Iterator[Diagnostic]:
 
 
 def lost_faults(fusion: Fusion) -> list[Diagnostic]:
-    """A warning if a usable fusion has broken axes, since whatever is built from it gets new ones."""
+    """Warn if a valid fusion has broken axes, since a script or a run built from it gets new ones."""
     faulty = [] if fusion.stage == "script" else axis_faults(Graph(fusion), scheduled=False)
     if not faulty:
         return []
@@ -112,6 +108,4 @@ def lost_faults(fusion: Fusion) -> list[Diagnostic]:
         f"{in_prose(names)} {'have' if names[1:] else 'has'} shared axes or a stray rf flag. A script or a run builds "
         "every axis anew, so it will not show that fault; `fuseir check` does"
     )
-    return [
-        Diagnostic("broken-axes", "warning", message, faulty[0].op.line if faulty[0].op else fusion.line, tuple(names))
-    ]
+    return [warning("broken-axes", message, faulty[0].op.line if faulty[0].op else fusion.line, *names)]

@@ -27,8 +27,14 @@ class Race(NamedTuple):
     reads_late: bool
     """A reader may run in a later kernel, so putting the write in a kernel of its own is not enough."""
 
+    @property
+    def is_broadcast(self) -> bool:
+        op = self.op
+        return self.cause == "repeated" and op is not None and any(_broadcasts(op, x) for x in op.tensors)
 
-def broadcasts(op: Op, operand: Tensor) -> bool:
+
+def _broadcasts(op: Op, operand: Tensor) -> bool:
+    """Whether an op gives a size to a broadcast axis of this operand."""
     if not has_trait(op, Trait.EXPANDS) and not has_trait(op, Trait.POINTWISE):
         return False
     axes = zip(operand.dims, op.out.dims, strict=False)
@@ -38,12 +44,12 @@ def broadcasts(op: Op, operand: Tensor) -> bool:
 def _repeats(op: Op, operand: Tensor) -> bool:
     """Whether several threads may each compute the same element of `operand`."""
     if has_trait(op, Trait.EXPANDS) or has_trait(op, Trait.POINTWISE):
-        return broadcasts(op, operand)
+        return _broadcasts(op, operand)
     return not has_trait(op, Trait.KEEPS_ORDER) and not has_trait(op, Trait.READS_ONCE)
 
 
 def _groups(ops: Iterable[Op], joined: Callable[[Op], bool]) -> Callable[[str], str]:
-    """Gives one name for all tensors that ops connect. An op's outputs are left out unless it is `joined`."""
+    """Name the connected components of the tensors. An op connects its outputs only if it is `joined`."""
     groups = UnionFind[str]()
     for op in ops:
         groups.join(value.name for value in (*op.tensors, *(op.outputs if joined(op) else ())))
@@ -51,7 +57,7 @@ def _groups(ops: Iterable[Op], joined: Callable[[Op], bool]) -> Callable[[str], 
 
 
 class _Flow:
-    """One pass against the dataflow. Sets of writes are bit masks, so many writes cost little more than one."""
+    """Works out which writes depend on each tensor, and where nvFuser may cut. Sets of writes are bit masks."""
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
@@ -80,11 +86,9 @@ class _Flow:
         self.readers = self._readers()
 
     def is_barrier(self, op: Op) -> bool:
-        """Its result is in memory of its own before any user starts."""
-        storage = self.storage
-        return has_trait(op, Trait.OWN_KERNEL) or (
-            has_trait(op, Trait.ENDS_SEGMENT) and storage.base(op.out.name) not in storage.inputs
-        )
+        """Whether an op's result is in memory of its own before any user starts."""
+        is_cut = has_trait(op, Trait.ENDS_SEGMENT) and self.storage.base(op.out.name) not in self.storage.inputs
+        return is_cut or has_trait(op, Trait.OWN_KERNEL)
 
     def _pass_back(self, op: Op) -> None:
         feeds = fused = moved = 0
@@ -126,39 +130,37 @@ class _Flow:
         return divisible
 
     def _is_one_kernel(self) -> bool:
-        """Once nvFuser cuts a fusion anywhere, ops that share only an input may land in different kernels."""
+        """Whether nvFuser cuts the fusion nowhere. After any cut, ops that share only an input may be parted."""
         storage = self.storage
-        listed = {output.value.name for output in storage.fusion.outputs}
-        if self.divisible or len({self.connected(name) for name in listed}) > 1:
+        if self.divisible or len({self.connected(name) for name in storage.outputs}) > 1:
             return False
         # nvFuser itself cuts before an output that is a view, and before a write that follows a broadcast.
         if any(value.name in storage.viewed for _, value in storage.returns()):
             return False
         after_broadcast: set[str] = set()
         for op in self.ops:
-            if op.kind == "broadcast" or any(operand.name in after_broadcast for operand in op.tensors):
+            if has_trait(op, Trait.ADDS_AXES) or any(operand.name in after_broadcast for operand in op.tensors):
                 after_broadcast.update(value.name for value in op.outputs)
         written = {value.name for _, value, _ in storage.writes()}
-        return not (written & after_broadcast or any(storage.viewed.get(name) in listed for name in written))
+        return not (written & after_broadcast or any(storage.viewed.get(name) in storage.outputs for name in written))
 
     def _readers(self) -> defaultdict[str, list[Op]]:
         """The ops that may load each input. Views and unary ops are redone in every kernel that uses them."""
         storage = self.storage
-        stored = {output.value.name for output in storage.fusion.outputs}
         sources = {name: name for name in storage.inputs}
         readers = defaultdict(list)
         for op in self.ops:
             name = op.out.name
             for source in dict.fromkeys(sources[x.name] for x in op.tensors if x.name in sources):
                 readers[source].append(op)
-                if name in storage.viewed or (has_trait(op, Trait.RECOMPUTED) and name not in stored):
+                if name in storage.viewed or (has_trait(op, Trait.RECOMPUTED) and name not in storage.outputs):
                     sources[name] = source
         return readers
 
     def is_isolated(self, value: Tensor) -> bool:
         """Whether it is written by a kernel that only copies, after the kernel that computes it."""
         op = self.storage.made_by.get(value.name)
-        while op is not None and op.kind == "set":
+        while op is not None and has_trait(op, Trait.COPIES):
             op = self.storage.made_by.get(op.args["x"].name)
             if op is not None and has_trait(op, Trait.ENDS_SEGMENT):
                 return self.is_barrier(op)
@@ -171,7 +173,7 @@ class _Flow:
 
 
 def find_races(storage: Storage) -> Iterator[Race]:
-    """At most one for each write."""
+    """Find the in-place writes that race with a read, with at most one race for each."""
     writes = storage.writes()
     if not writes:
         return
@@ -179,9 +181,9 @@ def find_races(storage: Storage) -> Iterator[Race]:
     copied = Counter(value.name for _, value, _ in writes if value.name in storage.inputs)
     for at, value, target in writes:
         bit = flow.bits[at] if flow.connected(target) == flow.connected(value.name) else 0
-        bystanders = [op for op in flow.readers[target] if not flow.precedes(op, at, value)]
+        unordered_reads = [op for op in flow.readers[target] if not flow.precedes(op, at, value)]
         is_early = flow.piece(target) not in flow.divisible
-        has_others = bool(bystanders or copied[target])
+        has_others = bool(unordered_reads or copied[target])
         reads_late = has_others and not is_early
         in_kernel = bool(flow.fused[target] & bit)
         if in_kernel and target in flow.repeated_by:
@@ -189,4 +191,4 @@ def find_races(storage: Storage) -> Iterator[Race]:
         elif flow.moved[target] & bit:
             yield Race(at, "moved", next(iter(flow.readers[target]), None), reads_late)
         elif has_others and not (flow.is_one_kernel if in_kernel else is_early and flow.is_isolated(value)):
-            yield Race(at, "unordered", next(iter(bystanders), None), reads_late)
+            yield Race(at, "unordered", next(iter(unordered_reads), None), reads_late)

@@ -22,7 +22,7 @@ def _same(before: Axis, after: Axis) -> bool | None:
 
 
 def _interleaved_axis(op: Op) -> int | None:
-    """Where a reshape does nothing but merge an axis with the expanded one after it."""
+    """The axis that a reshape merges with the expanded one after it, if it does nothing else."""
     if not has_trait(op, Trait.RESHAPES):
         return None
     old, new = op.tensors[0].dims, op.out.dims
@@ -38,6 +38,7 @@ def _interleaved_axis(op: Op) -> int | None:
 
 
 def _passes(op: Op, axis: int, repeated: set[str]) -> bool:
+    """Whether the pass can move a repeat along this axis past an op."""
     if has_trait(op, Trait.RESIZES):
         return not op.out.dims[axis].rf
     if op.kind != "cat" and not has_trait(op, Trait.ARITHMETIC):
@@ -68,7 +69,7 @@ def _moves(start: Op, axis: int, ops: Sequence[Op], later: Mapping[str, list[int
 
 
 def misordered_repeats(ops: Sequence[Op]) -> Iterator[Op]:
-    """`ops` are live and well typed, producers first."""
+    """Find the reshapes whose repeat the pass would reorder. `ops` are live and well typed, producers first."""
     found = [(op, axis) for op in ops if (axis := _interleaved_axis(op)) is not None]
     if not found:
         return

@@ -11,26 +11,23 @@ from fuseir.ops.traits import Trait
 
 
 def is_plain_set(op: Op) -> bool:
-    """A set with a stride order asks for a layout, so it is more than a copy."""
-    return op.kind == "set" and isinstance(op.out, Tensor) and "stride_order" not in op.args
+    """Whether an op only copies a tensor. A set with a stride order also asks for a layout."""
+    return has_trait(op, Trait.COPIES) and isinstance(op.out, Tensor) and "stride_order" not in op.args
 
 
-def _widens(op: Op) -> bool:
-    if op.kind != "cast" or not isinstance(op.out, Tensor):
-        return False
-    before, after = dtypes.DTYPES.get(op.args["x"].dtype), dtypes.DTYPES.get(op.out.dtype)
-    if before is None or after is None:
-        return False
-    return before.category <= after.category and before.bits < after.bits
+def _widens(source: str, target: str) -> bool:
+    old, new = dtypes.DTYPES.get(source), dtypes.DTYPES.get(target)
+    return old is not None and new is not None and old.category <= new.category and old.bits < new.bits
 
 
 class Storage:
-    """`ops` are the live ones of a well-formed fusion, producers first."""
+    """The views, copies and updates of a valid fusion. `ops` are its live ones, producers first."""
 
     def __init__(self, fusion: Fusion, ops: Sequence[Op]) -> None:
         self.fusion, self.ops = fusion, ops
         self.made_by = producers(ops)
         self.inputs = {value.name: value for value in fusion.inputs if isinstance(value, Tensor)}
+        self.outputs = {output.value.name for output in fusion.outputs}
         self.viewed: dict[str, str] = {}
         """For each view, the tensor that it is a view of."""
         self._bases: dict[str, str] = {}
@@ -44,10 +41,10 @@ class Storage:
             name = op.out.name
             if has_trait(op, Trait.VIEW):
                 self._add_view(name, x.name, is_plain_set(op) or has_trait(op, Trait.ENDS_SEGMENT))
-            elif op.kind == "cast" and (narrow := self.widened.get(x.name, x)).dtype == op.out.dtype:
+            elif has_trait(op, Trait.CASTS) and (narrow := self.widened.get(x.name, x)).dtype == op.out.dtype:
                 # nvFuser drops casts that go up and come back.
                 self._add_view(name, narrow.name, True)
-            elif _widens(op):
+            elif has_trait(op, Trait.CASTS) and _widens(x.dtype, op.out.dtype):
                 self.widened[name] = self.widened.get(x.name, x)
 
     def _add_view(self, name: str, source: str, is_copy: bool) -> None:

@@ -8,15 +8,13 @@ from collections.abc import Callable, Iterator
 from datetime import date
 from typing import Literal, NamedTuple
 
-from fuseir.analysis.check.aliasing import is_broadcast_race
 from fuseir.analysis.check.races import find_races
 from fuseir.analysis.check.repeats import misordered_repeats
 from fuseir.analysis.check.storage import Storage
-from fuseir.diagnostics import Diagnostic
+from fuseir.diagnostics import Diagnostic, warning
 from fuseir.ir import Fusion
 from fuseir.ir.graph import live_ops
-
-Verdict = Literal["yes", "maybe", "no"]
+from fuseir.releases.versions import commit_of, version_key
 
 
 class Place(NamedTuple):
@@ -38,21 +36,20 @@ class Change(NamedTuple):
 class Miscompilation(NamedTuple):
     code: str
     effect: str
-    """Has `{value}` in it, and `{target}` for a write."""
+    """What goes wrong, with `{value}` in it, and `{target}` for a write."""
     pattern: Callable[[Storage], Iterator[Place]]
     change: Change
     """The fix, or else what began it."""
     unfixed_in: str | None = None
-    """If there is no fix: the last version known to have it."""
+    """The last version known to have it, if there is no fix."""
     workaround: str = ""
 
 
 def _copies(storage: Storage) -> Iterator[Place]:
-    """Alias analysis took a view of an input, or of another output, to need no kernel."""
-    listed = {output.value.name for output in storage.fusion.outputs}
+    """Find writes of a view of an input or of an output, which alias analysis took to need no kernel."""
     views_output: set[str] = set()
     for view, source in storage.viewed.items():
-        if source in listed or source in views_output:
+        if source in storage.outputs or source in views_output:
             views_output.add(view)
     for _, value, target in storage.writes():
         if storage.base(value.name) in storage.inputs or value.name in views_output:
@@ -68,7 +65,7 @@ def _returned_after_written(storage: Storage) -> Iterator[Place]:
 
 
 def _broadcast_races(storage: Storage) -> Iterator[Place]:
-    written = (storage.fusion.outputs[race.output] for race in find_races(storage) if is_broadcast_race(race))
+    written = (storage.fusion.outputs[race.output] for race in find_races(storage) if race.is_broadcast)
     return (Place(output.value.name, output.into) for output in written)
 
 
@@ -113,20 +110,16 @@ MISCOMPILATIONS = (
 )
 
 
-def _numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, version.split(".")))
-
-
-def affects(bug: Miscompilation, release: str) -> Verdict:
-    """A bare version, or a build from the very day of the change, may fall on either side."""
+def affects(bug: Miscompilation, release: str) -> Literal["yes", "maybe", "no"]:
+    """Whether a release has a bug. A bare version, or a build from the day of the change, may fall on either side."""
     from fuseir.releases.spec import period_of
 
     (version, first, last), change = period_of(release), bug.change
-    if bug.unfixed_in and _numbers(version) > _numbers(bug.unfixed_in):
+    if bug.unfixed_in and version_key(version) > version_key(bug.unfixed_in):
         return "maybe"
     if version != change.version:
-        is_after = _numbers(version) > _numbers(change.version)
-    elif first > change.day or release.partition("+git")[2][:7] in change.commits.split():
+        is_after = version_key(version) > version_key(change.version)
+    elif first > change.day or (commit_of(release) or "")[:7] in change.commits.split():
         is_after = True
     elif last < change.day:
         is_after = False
@@ -139,29 +132,24 @@ def _history(bug: Miscompilation) -> str:
     source, day, version, _ = bug.change
     if bug.unfixed_in:
         return f"{source} began that on {day}, during {version}, and {bug.unfixed_in} has no fix; {bug.workaround}"
-    major, minor, patch = _numbers(version)
+    major, minor, patch = version_key(version)
     return f"{source} fixed that on {day}, during {version}; use {major}.{minor}.{patch + 1} or later"
 
 
 def version_hazards(storage: Storage, release: str) -> Iterator[Diagnostic]:
     for bug in MISCOMPILATIONS:
-        verdict = affects(bug, release)
-        for place in bug.pattern(storage) if verdict != "no" else ():
-            where = f"in {'some builds of ' * (verdict == 'maybe')}nvFuser {release}"
+        affected = affects(bug, release)
+        for place in bug.pattern(storage) if affected != "no" else ():
+            where = f"some builds of nvFuser {release}" if affected == "maybe" else f"nvFuser {release}"
+            message = f"in {where}, {bug.effect.format(**place._asdict())}. {_history(bug)}"
             made = storage.made_by.get(place.value)
-            yield Diagnostic(
-                bug.code,
-                "warning",
-                f"{where}, {bug.effect.format(**place._asdict())}. {_history(bug)}",
-                made.line if made else storage.fusion.line,
-                tuple(filter(None, place)),
-            )
+            yield warning(bug.code, message, made.line if made else storage.fusion.line, *filter(None, place))
 
 
 def _condition(bug: Miscompilation) -> list[str]:
-    changed = _numbers(bug.change.version)
+    changed = version_key(bug.change.version)
     if bug.unfixed_in:
-        return [f"if {changed} <= release <= {_numbers(bug.unfixed_in)}:"]
+        return [f"if {changed} <= release <= {version_key(bug.unfixed_in)}:"]
     return [
         "fixed_commits = (",
         *(f'    "{part} "' for part in textwrap.wrap(bug.change.commits, 104)),
