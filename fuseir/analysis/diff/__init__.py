@@ -54,14 +54,11 @@ def _caveats(found: Comparison, names: tuple[str, str]) -> Iterator[Diagnostic]:
     if found.mixed:
         found.unseen["the axes of intermediate tensors"] = None
     if found.unseen:
-        yield note(
-            "not-compared", f"only one of the two shows these, so they were not compared: {listing([*found.unseen])}"
-        )
+        message = "only one of the two shows these, so they were not compared"
+        yield note("not-compared", f"{message}: {listing([*found.unseen])}")
     if found.respelled:
-        message = (
-            f"one has fmax or fmin where the other has max or min, which counts as the same: {listing(found.respelled)}"
-        )
-        yield note("not-compared", message)
+        message = "one has fmax or fmin where the other has max or min, which counts as the same"
+        yield note("not-compared", f"{message}: {listing(found.respelled)}")
     if found.rounded:
         message = "constants differ only past 6 digits, which is all that a script printed by nvFuser keeps"
         yield note("rounded-constant", f"{message}: {listing(found.rounded)}")

@@ -16,11 +16,11 @@ _OPERATORS = {"fmax": "max", "fmin": "min"}
 
 
 def arguments(op: Op) -> dict[str, Any]:
-    """What an op is given, whichever release printed it."""
+    """An op's arguments in one spelling, whichever release printed it."""
     args = essential_args(op)
     if op.kind == OPAQUE:
         args["template"] = "".join(args["template"].split())
-    elif op.kind in ("set", "permute") and op.spelling and not op.spelling.startswith("Set"):
+    elif has_trait(op, Trait.LOAD_STORE) and op.spelling and not op.spelling.startswith("Set"):
         args["instruction"] = op.spelling.partition(".")[0]
     for name in ("op", "accumulate"):
         if isinstance(args.get(name), str):
@@ -45,13 +45,13 @@ def is_immaterial(name: str, p: Op, q: Op, mixed: bool) -> bool:
 
 
 def is_respelled(p: Op, q: Op) -> bool:
-    """In some releases `fmax` is just how a maximum of floats prints, and in others it ignores NaN."""
+    """Whether one op has `fmax` or `fmin` for the `max` or `min` of the other. Only some releases tell them apart."""
     u, v = (str(op.args.get("op") or op.spelling) for op in (p, q))
     return _OPERATORS.get(u) == v or _OPERATORS.get(v) == u
 
 
 def written_out(arg: Any, statements: Mapping[str, Op], depth: int) -> Any:
-    """With the nearest scalar statements in place of their names, which say nothing in a report."""
+    """Replace the names of scalars, which say nothing in a report, by their statements, `depth` levels down."""
     if type(arg) is tuple:
         return tuple([written_out(item, statements, depth) for item in arg])
     op = statements.get(arg.name) if depth and isinstance(arg, Scalar) else None
@@ -67,8 +67,8 @@ def is_rounded(u: Any, v: Any) -> bool:
 
 
 def _flags_in_effect(op: Op) -> tuple[bool, ...]:
-    """Among neighbouring axes of size 1 it does not matter which are new, and an old dump cannot say."""
-    longer = op.out if op.kind == "broadcast" else op.args.get("x")
+    """The flags with every axis of size 1 set. It does not matter which of those are new, and old dumps cannot say."""
+    longer = op.out if has_trait(op, Trait.ADDS_AXES) else op.args.get("x")
     flags = op.args["flags"]
     if not isinstance(longer, Tensor) or type(flags) is not tuple or len(flags) != longer.rank:
         return (flags,)

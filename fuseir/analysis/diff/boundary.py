@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from fuseir.analysis.diff.changes import Change, Detail, Place
-from fuseir.analysis.diff.compare import Comparison, Side, place_of
+from fuseir.analysis.diff.compare import Comparison, Side, op_change
 from fuseir.ir import Fusion, Output, Scalar, Segment, Tensor
 from fuseir.ir.graph import is_printed
 from fuseir.ops.brief import brief
@@ -28,16 +29,16 @@ def compare_layouts(found: Comparison) -> None:
             Detail(what, brief(u), brief(v))
             for what, u, v in (
                 ("contiguity", ours.contiguity, theirs.contiguity),
-                ("stride order", _unusual(ours.stride_order), _unusual(theirs.stride_order)),
+                ("stride order", _unless_default(ours.stride_order), _unless_default(theirs.stride_order)),
                 ("is_cpu", ours.is_cpu, theirs.is_cpu),
             )
             if u != v and not (what == "is_cpu" and None in (u, v))
         ]
         if details:
-            found.changes.append(Change("input", place_of(p), place_of(q), tuple(details)))
+            found.changes.append(op_change(p, q, details))
 
 
-def _unusual(order: tuple[int, ...] | None) -> tuple[int, ...] | None:
+def _unless_default(order: tuple[int, ...] | None) -> tuple[int, ...] | None:
     return None if order is None or list(order) == sorted(order, reverse=True) else order
 
 
@@ -76,7 +77,7 @@ def compare_outputs(found: Comparison) -> None:
 
 
 def _pair_outputs(ours: list[int], theirs: list[int]) -> dict[int, int]:
-    """The same value in the same position, then the same value anywhere, then the rest in order."""
+    """Pair outputs: the same value in the same position, then the same value anywhere, then the rest in order."""
     pairs = {at: at for at, (u, v) in enumerate(zip(ours, theirs, strict=False)) if u == v}
     free = defaultdict(list)
     for y in reversed(range(len(theirs))):
@@ -96,7 +97,7 @@ def _storage(found: Comparison, p: Output, q: Output) -> list[Detail]:
     if targets[0] != targets[1]:
         assumed = any(output.into is None and not side.graph.fusion.knows_aliases for side, output in sides)
         details.append(Detail("in-place update of", p.into or "none", q.into or "none", assumed))
-    if _unusual(p.stride_order) != _unusual(q.stride_order):
+    if _unless_default(p.stride_order) != _unless_default(q.stride_order):
         if any(output.stride_order is None and is_printed(side.graph.fusion) for side, output in sides):
             found.unseen["stride orders"] = None
         else:
@@ -105,7 +106,7 @@ def _storage(found: Comparison, p: Output, q: Output) -> list[Detail]:
 
 
 def compare_stray_scalars(found: Comparison) -> None:
-    """A scalar statement that nothing seems to use may be an operand that the dump does not print."""
+    """Compare the scalar statements that nothing seems to use, which may be operands that a dump leaves out."""
     strays = []
     for side in (found.a, found.b):
         side.terms.at("stray")
@@ -114,8 +115,8 @@ def compare_stray_scalars(found: Comparison) -> None:
         terms = {side.terms.of(op.out): op for name, op in side.graph.statements.items() if name not in used}
         strays.append(({term: op for term, op in terms.items() if term not in needed}, side.terms.used()))
     (ours, all_ours), (theirs, all_theirs) = strays
-    changes = [Change("op", place_of(op), None) for term, op in ours.items() if term not in all_theirs]
-    changes += [Change("op", None, place_of(op)) for term, op in theirs.items() if term not in all_ours]
+    changes = [op_change(op, None) for term, op in ours.items() if term not in all_theirs]
+    changes += [op_change(None, op) for term, op in theirs.items() if term not in all_ours]
     # Most of them are sizes, which change along with the ops.
     (found.inherited if found.changes else found.changes).extend(changes)
 
@@ -130,8 +131,12 @@ def _segment_place(fusion: Fusion, at: int, members: dict[Any, str]) -> Place:
     return Place(f"segment {at}", text, segment.line)
 
 
-def _members(side: Side, names: Any) -> dict[int, str]:
+def _members(side: Side, names: Iterable[str]) -> dict[int, str]:
     return {side.terms.of(Scalar(name, "")): name for name in names if name in side.graph.node}
+
+
+def _tensors(side: Side, values: Iterable[Tensor | Scalar]) -> dict[int, str]:
+    return _members(side, [value.name for value in values if isinstance(value, Tensor)])
 
 
 def compare_segments(found: Comparison) -> None:
@@ -155,15 +160,14 @@ def compare_segments(found: Comparison) -> None:
             details.append(Detail("scheduler", _scheduler(segment), _scheduler(other)))
         for what, left, right in (
             ("ops", ours[x], theirs[y]),
-            ("inputs", _members(found.a, _tensors(segment.inputs)), _members(found.b, _tensors(other.inputs))),
-            ("outputs", _members(found.a, _tensors(segment.outputs)), _members(found.b, _tensors(other.outputs))),
+            ("inputs", _tensors(found.a, segment.inputs), _tensors(found.b, other.inputs)),
+            ("outputs", _tensors(found.a, segment.outputs), _tensors(found.b, other.outputs)),
         ):
             if odd := left.keys() ^ right.keys():
                 before, after = (listing([own[t] for t in own if t in odd]) or "none" for own in (left, right))
                 moved = what == "ops" and not shared.isdisjoint(odd)
-                (details if moved or not found.changes else follows).append(
-                    Detail(f"{what} not in both", before, after)
-                )
+                detail = Detail(f"{what} not in both", before, after)
+                (details if moved or not found.changes else follows).append(detail)
         if details or follows:
             places = _segment_place(a, x, ours[x]), _segment_place(b, y, theirs[y])
             (found.changes if details else found.inherited).append(Change("segment", *places, (*details, *follows)))
@@ -171,16 +175,12 @@ def compare_segments(found: Comparison) -> None:
     found.changes += [Change("segment", None, _segment_place(b, y, theirs[y])) for y in added]
 
 
-def _tensors(values: tuple[Tensor | Scalar, ...]) -> list[str]:
-    return [value.name for value in values if isinstance(value, Tensor)]
-
-
 def _pair_segments(found: Comparison, ours: list[dict[int, str]], theirs: list[dict[int, str]]) -> dict[int, int]:
-    """Segments with the same ops and scheduler, and then those that have the most ops in common."""
+    """Pair the segments that have the same ops and scheduler, then those with the most ops in common."""
     a, b = found.a.graph.fusion.segments, found.b.graph.fusion.segments
 
     def key(side: Side, segment: Segment, members: dict[int, str]) -> tuple[Any, ...]:
-        return frozenset(members), _scheduler(segment), frozenset(_members(side, _tensors(segment.outputs)))
+        return frozenset(members), _scheduler(segment), frozenset(_tensors(side, segment.outputs))
 
     twins = defaultdict(list)
     for y, members in enumerate(theirs):

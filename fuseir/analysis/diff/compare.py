@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from fuseir.analysis.diff.arguments import (
@@ -22,18 +22,34 @@ from fuseir.ir.graph import is_printed
 from fuseir.ops.brief import brief, brief_op, brief_type, op_name
 
 _ABSENT = "none"
+_AXIS_ASPECTS = {"kind": "kind", "size": "size", "flags": "mark", "parallel type": "mark"}
+_Differences = Iterator[tuple[str, Detail]]
 
 
 class Side(NamedTuple):
     graph: Graph
     terms: Terms
     boundary: frozenset[str]
-    """The names of what is in global memory as a matter of course."""
+    """The names of the fusion's inputs and outputs."""
+
+    def implies_memory(self, tensor: Tensor) -> bool:
+        """Whether a tensor's memory type is just what its role as input, output or intermediate implies."""
+        if self.graph.fusion.stage == "segmented":
+            # The segmenter leaves in global memory whatever it has tried as a boundary.
+            return tensor.memory in ("g", "l")
+        return tensor.memory == ("g" if tensor.name in self.boundary else "l")
 
 
-def place_of(op: Op) -> Place:
+def _place(op: Op) -> Place:
     text = f"{op.out.name}: {brief_type(op.out)}" if op.kind == INPUT else brief_op(op)
     return Place(op.out.name, text, op.line)
+
+
+def op_change(before: Op | None, after: Op | None, details: Iterable[Detail] = ()) -> Change:
+    """The change of an op or an input. None stands for the side that lacks it."""
+    is_input = any(op and op.kind == INPUT for op in (before, after))
+    places = [_place(op) if op else None for op in (before, after)]
+    return Change("input" if is_input else "op", places[0], places[1], tuple(details))
 
 
 def _side(graph: Graph, table: Table, identities: list[Hashable], mixed: bool) -> Side:
@@ -46,7 +62,7 @@ def _side(graph: Graph, table: Table, identities: list[Hashable], mixed: bool) -
 
 
 class Comparison:
-    """`mixed` compares a definition with a dump, so that only the dump has nvFuser's own axes."""
+    """Collects the changes between two paired graphs. `mixed` means that only one is a dump, with nvFuser's axes."""
 
     def __init__(self, a: Graph, b: Graph, partner: dict[int, int], mixed: bool) -> None:
         self.table, self.partner, self.mixed = Table(), partner, mixed
@@ -65,7 +81,7 @@ class Comparison:
         self._differs: dict[int, set[str]] = {}
 
     def compare_ops(self) -> None:
-        """In the order of the first fusion, with each added op just before its first paired user."""
+        """Compare all ops, in the first fusion's order, with each added op just before its first paired user."""
         a, b = self.a.graph, self.b.graph
         listed = set(self.partner.values())
 
@@ -76,7 +92,7 @@ class Comparison:
                     listed.add(node)
                     found.append(node)
                     nodes += b.operands[node]
-            self.changes += [Change(_subject(b.ops[y]), None, place_of(b.ops[y])) for y in sorted(found)]
+            self.changes += [op_change(None, b.ops[y]) for y in sorted(found)]
 
         add(list(range(len(b.fusion.inputs))))
         for x, op in enumerate(a.ops):
@@ -84,7 +100,7 @@ class Comparison:
                 add(list(b.operands[self.partner[x]]))
                 self._compare_pair(x, self.partner[x])
             else:
-                self.changes.append(Change(_subject(op), place_of(op), None))
+                self.changes.append(op_change(op, None))
         add(list(range(len(b.ops))))
 
     def move_to(self, place: Hashable) -> None:
@@ -113,9 +129,9 @@ class Comparison:
                 explained = aspect != "mark" and (changed or aspect in upstream)
                 (follows if explained else own).append(named)
         if own:
-            self.changes.append(Change(_subject(p), place_of(p), place_of(q), tuple(dict.fromkeys(own + follows))))
+            self.changes.append(op_change(p, q, dict.fromkeys(own + follows)))
         elif follows:
-            self.inherited.append(Change(_subject(p), place_of(p), place_of(q), tuple(follows)))
+            self.inherited.append(op_change(p, q, follows))
 
     def _arguments(self, node: int, p: Op, q: Op, resized: bool) -> Iterator[tuple[Detail, bool]]:
         ours, theirs = arguments(p), arguments(q)
@@ -130,7 +146,7 @@ class Comparison:
             if u is not None and v is not None and is_immaterial(name, p, q, self.mixed):
                 continue
             self.move_to((node, name))
-            left, right = _key(self.a.terms, u, name == "shape"), _key(self.b.terms, v, name == "shape")
+            left, right = self.a.terms.argument(u, name == "shape"), self.b.terms.argument(v, name == "shape")
             if left != right:
                 before, after = (
                     _ABSENT if arg is None else brief(written_out(arg, side.graph.statements, depth=3))
@@ -156,8 +172,8 @@ class Comparison:
         """
         if type(left) is tuple and type(right) is tuple and len(left) == len(right):
             # A list, so that every part is traced.
-            verdicts = [self.explains(u, v, resized) for u, v in zip(left, right, strict=True) if u != v]
-            return all(verdicts)
+            parts_explained = [self.explains(u, v, resized) for u, v in zip(left, right, strict=True) if u != v]
+            return all(parts_explained)
         if type(left) is not int or type(right) is not int:
             return False
         explained = True
@@ -181,15 +197,13 @@ class Comparison:
                 explained = False
             elif (names := (within[0].out.name, within[1].out.name)) not in self._reported:
                 self._reported.add(names)
-                self.changes.append(Change("op", place_of(within[0]), place_of(within[1])))
+                self.changes.append(op_change(*within))
         if explained:
             self._traced |= walked
         return explained
 
-    def _types(
-        self, place: Hashable, u: Tensor | Scalar, v: Tensor | Scalar, is_input: bool
-    ) -> Iterator[tuple[str, Detail]]:
-        """Each difference with its aspect. A `mark` is never taken to follow from anything."""
+    def _types(self, place: Hashable, u: Tensor | Scalar, v: Tensor | Scalar, is_input: bool) -> _Differences:
+        """Yield each difference of two types, with its aspect. A `mark` never follows from a change upstream."""
         if u.dtype != v.dtype:
             if dtypes.UNKNOWN in (u.dtype, v.dtype):
                 self.unseen["some dtypes"] = None
@@ -202,7 +216,7 @@ class Comparison:
         if self.mixed and not is_input:
             return
         yield from self._axes(place, u, v)
-        if u.memory != v.memory and not self.mixed and not (_is_at_home(self.a, u) and _is_at_home(self.b, v)):
+        if u.memory != v.memory and not self.mixed and not (self.a.implies_memory(u) and self.b.implies_memory(v)):
             yield "mark", Detail("memory", u.memory, v.memory)
         if u.suffix != v.suffix and u.suffix.replace(" ", "") != v.suffix.replace(" ", ""):
             yield "mark", Detail("placement", u.suffix.strip() or _ABSENT, v.suffix.strip() or _ABSENT)
@@ -212,7 +226,7 @@ class Comparison:
         elif (ours or theirs) and not self.mixed:
             self.unseen["domains and transforms"] = None
 
-    def _axes(self, place: Hashable, u: Tensor, v: Tensor) -> Iterator[tuple[str, Detail]]:
+    def _axes(self, place: Hashable, u: Tensor, v: Tensor) -> _Differences:
         if len(u.axes) != len(v.axes):
             yield "rank", Detail("axes", brief(u.axes), brief(v.axes))
             return
@@ -222,14 +236,11 @@ class Comparison:
             if left != right:
                 if left[1] != right[1]:
                     self._resized.add((left[1][0], right[1][0]))
-                for part, aspect in enumerate(("kind", "size", "mark", "mark")):
-                    if left[part] != right[part]:
-                        what = ("kind", "size", "flags", "parallel type")[part]
+                for (what, aspect), ours, theirs in zip(_AXIS_ASPECTS.items(), left, right, strict=True):
+                    if ours != theirs:
                         yield aspect, Detail(f"{what} of axis {at}", brief(s), brief(t))
 
-    def _domains(
-        self, place: Hashable, u: Tensor, v: Tensor, ours: Domains, theirs: Domains
-    ) -> Iterator[tuple[str, Detail]]:
+    def _domains(self, place: Hashable, u: Tensor, v: Tensor, ours: Domains, theirs: Domains) -> _Differences:
         self.move_to((place, "domains"))
         left, right = domain_parts(self.a.terms, u, ours), domain_parts(self.b.terms, v, theirs)
         for (what, s), t in zip(left.items(), right.values(), strict=True):
@@ -237,21 +248,3 @@ class Comparison:
             repeats = s.source in (u.axes, ()) and t.source in (v.axes, ())
             if s[:2] != t[:2] and not repeats:
                 yield "size" if s.structure == t.structure else "mark", Detail(what, s.text, t.text)
-
-
-def _subject(op: Op) -> Any:
-    return "input" if op.kind == INPUT else "op"
-
-
-def _key(terms: Terms, arg: Any, is_size: bool) -> Any:
-    if type(arg) is tuple:
-        return tuple([_key(terms, item, is_size) for item in arg])
-    return None if arg is None else terms.size(arg) if is_size else terms.of(arg)
-
-
-def _is_at_home(side: Side, tensor: Tensor) -> bool:
-    """Whether its memory says no more than its role does."""
-    if side.graph.fusion.stage == "segmented":
-        # The segmenter leaves in global memory whatever it has tried as a boundary.
-        return tensor.memory in ("g", "l")
-    return tensor.memory == ("g" if tensor.name in side.boundary else "l")

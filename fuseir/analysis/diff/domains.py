@@ -28,7 +28,7 @@ def _text(item: Any) -> str:
 
 
 def domain_parts(terms: Terms, tensor: Tensor, block: Domains) -> dict[str, Part]:
-    """Axes are renumbered in the order in which they are met, which keeps how the domains relate."""
+    """Split a tensor's block into parts to compare. Axes are renumbered as met, which keeps how domains relate."""
     numbers: dict[int, int] = {}
 
     def part(items: Sequence[Any], source: Sequence[Any]) -> Part:

@@ -22,14 +22,14 @@ def _outline(arg: Any) -> Hashable:
 
 
 def _label(op: Op) -> int:
-    """Only guides the matching, so it may be coarse, and a collision does no harm."""
+    """A hash of an op by itself. It only guides the matching, so it may be coarse and a collision does no harm."""
     args = arguments(op)
     kept = sorted(name for name in args if name not in ("shape", "flags", *SOMETIMES_SHOWN))
     return hash((op.kind, *[_outline(args[name]) for name in kept]))
 
 
 class Graph:
-    """Nodes are numbered with the inputs first and producers before users. An input is an op of kind `input`."""
+    """A fusion's tensor dataflow as numbered nodes: inputs first, as ops of kind `input`, then producers first."""
 
     def __init__(self, fusion: Fusion, only_live: bool) -> None:
         self.fusion = fusion
@@ -39,9 +39,7 @@ class Graph:
         self.statements = {op.out.name: op for op in ops if _is_scalar(op)}
         self.ops = inputs + _producers_first([op for op in ops if not _is_scalar(op)])
         self.node = {value.name: at for at, op in enumerate(self.ops) for value in op.outputs}
-        self.operands = [
-            tuple([self.node[value.name] for value in op.tensors if value.name in self.node]) for op in self.ops
-        ]
+        self.operands = [tuple([self.node[x.name] for x in op.tensors if x.name in self.node]) for op in self.ops]
         self.results = tuple(self.node[out.value.name] for out in fusion.outputs if out.value.name in self.node)
         self.users: list[list[int]] = [[] for _ in self.ops]
         for at, operands in enumerate(self.operands):

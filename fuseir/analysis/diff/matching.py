@@ -18,7 +18,7 @@ Keys = tuple[Sequence[Hashable], Sequence[Hashable]]
 """A key for each node of each fusion."""
 Step = Callable[[int, int], None]
 _OUTPUTS = -1
-"""Stands for the list of outputs, as if it were one more op."""
+"""The node that stands for the list of outputs, as if it were one more op."""
 _REACH = 12
 """How many unpaired ops to look through for the other side of an insertion."""
 
@@ -44,28 +44,21 @@ def _downstream(graph: Graph) -> list[int]:
     return hashes
 
 
-def _in_full(graph: Graph, table: Table, downstream: list[int]) -> list[Hashable]:
-    """Tells apart the ops that lead to no output, which have no place in the walk from the outputs."""
-    live = [False] * len(graph.ops)
-    for node in graph.results:
-        live[node] = True
-    for at in reversed(range(len(live))):
-        if live[at]:
-            for operand in graph.operands[at]:
-                live[operand] = True
+def _exact_keys(graph: Graph, table: Table, downstream: list[int]) -> list[Hashable]:
+    """A key for each node that also tells apart the dead ops, which the walk from the outputs never meets."""
+    live = set(graph.results)
+    for at in reversed(range(len(graph.ops))):
+        if at in live:
+            live.update(graph.operands[at])
     keys: list[Hashable] = list(downstream)
-    if all(live[len(graph.fusion.inputs) :]):
+    if live.issuperset(range(len(graph.fusion.inputs), len(graph.ops))):
         return keys
     inputs = {value.name: at for at, value in enumerate(graph.fusion.inputs)}
     terms = Terms(table, graph.statements, dict.fromkeys(graph.node) | inputs, as_printed=False)
-
-    def key(arg: object) -> Hashable:
-        return tuple(map(key, arg)) if type(arg) is tuple else terms.of(arg)
-
     for at, op in enumerate(graph.ops):
-        if op.kind == INPUT or not live[at]:
+        if op.kind == INPUT or at not in live:
             terms.at(at if op.kind == INPUT else None)
-            args = [key(arg) for _, arg in sorted(arguments(op).items())]
+            args = [terms.argument(arg) for _, arg in sorted(arguments(op).items())]
             axes = [terms.axis(axis) for value in op.outputs if isinstance(value, Tensor) for axis in value.axes]
             keys[at] = (downstream[at], op.out.dtype, *args, *axes)
     return keys
@@ -124,7 +117,7 @@ class _Matcher:
         return step
 
     def beyond(self, near: Callable[[int, int], Sequence[int]], keys: Keys) -> Step:
-        """Pairs the nearest alike ops past those that only one fusion has."""
+        """A step that pairs the nearest alike ops, past those that only one fusion has."""
 
         def reach(side: int, node: int) -> list[int]:
             found = self.unpaired(side, near(side, node))[:_REACH]
@@ -141,7 +134,7 @@ class _Matcher:
         return step
 
     def spread(self, steps: Sequence[Step], seeds: Sequence[tuple[int, int]] = ()) -> None:
-        """Applies each step to each pair once, and a later step only when the earlier ones find no more."""
+        """Grow the pairing: apply each step to each pair once, and a later step only when earlier ones are done."""
         done = [0] * len(steps)
         unused = iter(seeds)
         while all(len(self.partner[side]) < len(self.graphs[side].ops) for side in (0, 1)):
@@ -157,7 +150,7 @@ class _Matcher:
 
 
 def match(a: Graph, b: Graph) -> dict[int, int]:
-    """The node of `b` for each node of `a` that has one."""
+    """Pair the nodes of two graphs, giving the node of `b` for each node of `a` that has one."""
     matcher = _Matcher(a, b)
     inputs = range(len(a.fusion.inputs)), range(len(b.fusion.inputs))
     by_position = inputs[0] == inputs[1]
@@ -170,10 +163,8 @@ def match(a: Graph, b: Graph) -> dict[int, int]:
 
     down = _downstream(a), _downstream(b)
     table = Table()
-    whole = (
-        _upstream(a, _in_full(a, table, down[0]), by_position),
-        _upstream(b, _in_full(b, table, down[1]), by_position),
-    )
+    exact = _exact_keys(a, table, down[0]), _exact_keys(b, table, down[1])
+    whole = _upstream(a, exact[0], by_position), _upstream(b, exact[1], by_position)
     labels, kinds = (a.labels, b.labels), (a.kinds, b.kinds)
     twins = matcher.equal_keys(matcher.unpaired(0), matcher.unpaired(1), whole)
     matcher.spread([matcher.same_slot(whole), matcher.among(matcher.users, whole)], twins[::-1])

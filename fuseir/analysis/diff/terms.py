@@ -1,4 +1,4 @@
-"""Scalars as numbered terms, so that a statement and the same inline expression get one number."""
+"""Value numbering for scalars, so that a statement and the same inline expression get one number: its term."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from typing import Any
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import ONE, Axis, Const, Expr, Op, Scalar, Tensor, dtypes, integer
 from fuseir.ir.arithmetic import NoValue, compute, linear_sum
-from fuseir.ops import OPAQUE
+from fuseir.ir.dtypes import torch_name
+from fuseir.ops import OPAQUE, has_trait
 from fuseir.ops.builder import scalar_prefix
 from fuseir.ops.printer import format_const
+from fuseir.ops.traits import Trait
 
 _LONGEST_SUM = 256
 
@@ -51,9 +53,9 @@ def _flat(args: Iterable[Any]) -> Iterator[Any]:
             yield arg
 
 
-def _plain_dtype(dtype: str) -> str:
-    """Releases differ on whether a size is an int64 or an index."""
-    return "int64" if dtype == "index" else dtype
+def _identity(value: Any) -> Any:
+    """The key under which a scalar's term is remembered. A named one is known by its name alone."""
+    return value.name if type(value) is Scalar else value
 
 
 class Terms:
@@ -81,34 +83,38 @@ class Terms:
         return set(self._known.values())
 
     def of(self, value: Any) -> int:
-        key = value.name if type(value) is Scalar else value
         if type(value) not in (Scalar, Const, Expr):
             return self._leaf(value)
-        if key not in self._known:
-            self._work_out(value)
+        if (key := _identity(value)) not in self._known:
+            self._number_from(value)
         return self._known[key]
 
     def size(self, value: Any) -> int:
-        """A size that is a constant counts by its value."""
+        """The term of a size, where a constant one counts by its value."""
         term = self.of(value)
         known = self._table.constants.get(term)
         return self.of(integer(known)) if type(known) is int and type(value) is not Const else term
 
+    def argument(self, arg: Any, is_size: bool = False) -> Any:
+        """An op's argument with a term in place of each item."""
+        if type(arg) is tuple:
+            return tuple([self.argument(item, is_size) for item in arg])
+        return None if arg is None else self.size(arg) if is_size else self.of(arg)
+
     def axis(self, axis: Axis) -> tuple[Any, ...]:
-        """Its kind, its sizes, and what the scheduler or a transform marked it with."""
+        """What to compare of an axis: its kind, its sizes, and its flags and parallel type."""
         # Old releases print `{1 ex i2}` as `{i2}`.
         sizes = (self.size(axis.size), *map(self.size, axis.bounds))
         if axis.expanded is not None and (axis.kind != "b" or axis.extent != ONE):
             sizes += (self.size(axis.extent),)
         return axis.kind, sizes, axis.flags, axis.parallel
 
-    def _work_out(self, root: Scalar | Const | Expr) -> None:
+    def _number_from(self, root: Scalar | Const | Expr) -> None:
         pending: list[Any] = [root]
         opened: set[Any] = set()
         while pending:
             value = pending[-1]
-            key = value.name if type(value) is Scalar else value
-            if key in self._known:
+            if (key := _identity(value)) in self._known:
                 pending.pop()
                 continue
             statement = self._statements.get(key) if type(value) is Scalar else None
@@ -116,11 +122,7 @@ class Terms:
                 self._known[key] = self._leaf(value)
                 continue
             parts = value.args if statement is None else _parts_of(statement)
-            waiting = [
-                part
-                for part in parts
-                if type(part) in (Scalar, Expr) and (part.name if type(part) is Scalar else part) not in self._known
-            ]
+            waiting = [part for part in parts if type(part) in (Scalar, Expr) and _identity(part) not in self._known]
             if waiting and key in opened:
                 raise FuseirError("cycle", "a scalar depends on a cycle of statements", statement and statement.line)
             if waiting:
@@ -130,19 +132,20 @@ class Terms:
                 self._known[key] = self._applied(value.kind, value.spelling, value.dtype, parts)
             else:
                 self._known[key] = self._applied(statement.kind, statement.spelling, statement.out.dtype, parts)
-                if self._table.terms[self._known[key]][1] and statement.kind != "set":
+                if self._table.terms[self._known[key]][1] and not has_trait(statement, Trait.COPIES):
                     self.written.setdefault(self._known[key], statement)
 
     def _applied(self, kind: str, spelling: str | None, dtype: str, operands: tuple[Any, ...]) -> int:
         table, parts = self._table, tuple(map(self.of, operands))
+        # Releases differ on whether a size is an int64 or an index, which `torch_name` takes as one.
         if len(parts) == 1 and (
-            kind == "set" or (kind == "cast" and _plain_dtype(dtype) == _plain_dtype(operands[0].dtype) == "int64")
+            kind == "set" or (kind == "cast" and torch_name(dtype) == torch_name(operands[0].dtype) == "int64")
         ):
             return parts[0]
         if self._as_printed and (simpler := self._simplified(kind, dtype, parts)) is not None:
             return simpler
         # But for a cast, a dump shows no more of a scalar's dtype than the first letter of its name.
-        detail = spelling if kind == OPAQUE else _plain_dtype(dtype) if "cast" in kind else scalar_prefix(dtype)
+        detail = spelling if kind == OPAQUE else torch_name(dtype) if "cast" in kind else scalar_prefix(dtype)
         term = table.number((kind, detail), parts)
         if all(part in table.constants for part in parts):
             try:
@@ -154,7 +157,7 @@ class Terms:
         return term
 
     def _simplified(self, kind: str, dtype: str, parts: tuple[int, ...]) -> int | None:
-        """nvFuser starts a product from 1, and works out a cat's widths as sums whose terms cancel."""
+        """Simplify a product that nvFuser starts from 1, or a sum whose terms cancel, such as a cat's widths."""
         table = self._table
         if kind == "mul" and len(parts) == 2 and 1 in (factors := [table.constants.get(part) for part in parts]):
             return parts[1 - factors.index(1)]
@@ -179,7 +182,7 @@ class Terms:
         table = self._table
         if isinstance(value, Const):
             shown = self._as_printed and value.dtype in dtypes.DTYPES
-            term = table.number(format_const(value) if shown else Const(value.value, _plain_dtype(value.dtype)))
+            term = table.number(format_const(value) if shown else Const(value.value, torch_name(value.dtype)))
             table.constants.setdefault(term, value.value)
             return term
         if isinstance(value, Axis):
