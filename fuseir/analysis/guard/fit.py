@@ -10,10 +10,11 @@ from fuseir.ir import Example, Layout, Tensor, dtypes
 from fuseir.ir.layout import memory_order, strides_for
 
 Misfits = Iterator[tuple[str, str]]
-"""Each is a code, and the rest of a sentence that starts with the input's name."""
+"""Mismatches, each as a code and the rest of a sentence that starts with the input's name."""
 
 
-def kind_misfits(expected: ExpectedType, given: Example) -> Misfits:
+def type_misfits(expected: ExpectedType, given: Example, grad_enabled: bool) -> Misfits:
+    """Compare an input with a type, in everything but its strides."""
     if expected.is_tensor != (given.shape is not None):
         wanted, got = ("a tensor", "a scalar") if expected.is_tensor else ("a scalar", "a tensor")
         yield "guard-kind", f"is {got}, but must be {wanted}"
@@ -22,32 +23,31 @@ def kind_misfits(expected: ExpectedType, given: Example) -> Misfits:
         if have is not None and want is not None and have > want:
             yield "guard-dtype", f"is {given.value!r}, which its dtype {expected.dtype} cannot hold"
     else:
-        if expected.sizes is not None and len(expected.sizes) != len(given.shape):
-            yield "guard-rank", f"has rank {len(given.shape)}, but must have rank {len(expected.sizes)}"
-        if expected.dtype is not None and given.dtype not in (None, expected.dtype):
-            yield "guard-dtype", f"has dtype {given.dtype}, but must have dtype {expected.dtype}"
+        yield from _tensor_misfits(expected, given, given.shape, grad_enabled)
 
 
-def device_misfits(wanted: str | None, given: Example) -> Misfits:
-    """A device with no index matches any of its kind."""
-    if wanted is not None and given.device is not None:
-        parts = zip(wanted.split(":"), given.device.split(":"), strict=False)
-        if any(a != b for a, b in parts):
-            yield "guard-device", f"is on the device {given.device}, but must be on {wanted}"
-
-
-def grad_misfits(wanted: bool | None, given: Example, grad_enabled: bool) -> Misfits:
-    """A tensor takes part in autograd only if its flag is set and grad mode is on."""
-    effective = bool(given.requires_grad) and grad_enabled
-    if wanted is not None and effective != wanted:
+def _tensor_misfits(expected: ExpectedType, given: Example, shape: Sequence[int], grad_enabled: bool) -> Misfits:
+    _, dtype, sizes, _, wants_grad, device = expected
+    if sizes is not None and len(sizes) != len(shape):
+        yield "guard-rank", f"has rank {len(shape)}, but must have rank {len(sizes)}"
+    if dtype is not None and given.dtype not in (None, dtype):
+        yield "guard-dtype", f"has dtype {given.dtype}, but must have dtype {dtype}"
+    if device is not None and given.device is not None and not _is_same_device(device, given.device):
+        yield "guard-device", f"is on the device {given.device}, but must be on {device}"
+    # A tensor takes part in autograd only if its flag is set and grad mode is on.
+    has_grad = bool(given.requires_grad) and grad_enabled
+    if wants_grad is not None and has_grad != wants_grad:
         why = ", since grad mode is off" if given.requires_grad and not grad_enabled else ""
-        yield "guard-requires-grad", f"has requires_grad={effective}{why}, but must have requires_grad={wanted}"
+        yield "guard-requires-grad", f"has requires_grad={has_grad}{why}, but must have requires_grad={wants_grad}"
+    if sizes is not None and len(sizes) == len(shape):
+        for axis, (wanted, size) in enumerate(zip(sizes, shape, strict=True)):
+            if isinstance(wanted, int) and wanted != size:
+                yield "guard-size", f"has size {size} on axis {axis}, but must have size {wanted}"
 
 
-def fixed_size_misfits(sizes: Sequence[int | str | None], shape: Sequence[int]) -> Misfits:
-    for axis, (wanted, size) in enumerate(zip(sizes, shape, strict=True)):
-        if isinstance(wanted, int) and wanted != size:
-            yield "guard-size", f"has size {size} on axis {axis}, but must have size {wanted}"
+def _is_same_device(a: str, b: str) -> bool:
+    """Whether two devices may be one. A device with no index matches any of its kind."""
+    return all(x == y for x, y in zip(a.split(":"), b.split(":"), strict=False))
 
 
 def broadcast_misfits(tensor: Tensor, shape: Sequence[int], stride: Sequence[int] | None) -> Misfits:
@@ -61,7 +61,7 @@ def broadcast_misfits(tensor: Tensor, shape: Sequence[int], stride: Sequence[int
 
 
 def order_misfits(order: Sequence[int], shape: Sequence[int], stride: Sequence[int]) -> Misfits:
-    """`order` runs from the outermost axis in memory. Axes that do not move through memory fit anywhere."""
+    """Check strides against an `order` of axes, outermost first. Axes that span no memory fit anywhere."""
     moving = [axis for axis in order if shape[axis] > 1 and stride[axis]]
     if any(stride[outer] < stride[inner] for outer, inner in pairwise(moving)):
         actual = sorted(moving, key=lambda axis: -stride[axis])
@@ -70,19 +70,16 @@ def order_misfits(order: Sequence[int], shape: Sequence[int], stride: Sequence[i
 
 
 def contiguity_misfits(tensor: Tensor, layout: Layout, shape: Sequence[int], stride: Sequence[int]) -> Misfits:
-    """A contiguous axis steps over exactly the axes inside it. nvFuser skips broadcasts and axes of size 1."""
+    """Check that each contiguous axis steps over exactly those inside it, less broadcasts and axes of size 1."""
     step, dims = 1, tensor.dims
     flags = list(zip(memory_order(layout.stride_order, len(shape)), layout.contiguity, strict=False))
     for axis, is_contiguous in reversed(flags) if 0 not in shape else ():
         if dims[axis].kind == "b" or shape[axis] == 1:
             continue
         if is_contiguous and stride[axis] != step:
-            expanded = ", so it is expanded" * (stride[axis] == 0)
+            has = f"it has stride {stride[axis]}" if stride[axis] else "it has stride 0, so it is expanded"
             needs = f"its contiguity flag needs stride {step}"
-            yield (
-                "guard-contiguity",
-                f"is not contiguous on axis {axis}: it has stride {stride[axis]}{expanded}; {needs}",
-            )
+            yield "guard-contiguity", f"is not contiguous on axis {axis}: {has}; {needs}"
         step = stride[axis] * shape[axis]
 
 
@@ -94,21 +91,17 @@ def stride_misfits(strides: Sequence[int | None], shape: Sequence[int], stride: 
     yield from order_misfits([axis for axis, _ in by_stride], shape, stride)
     for axis, wanted in known:
         if wanted != stride[axis]:
-            is_expanded = 0 in (wanted, stride[axis])
-            code, what = (
-                ("guard-expanded", "which axes are expanded") if is_expanded else ("guard-contiguity", "contiguity")
-            )
-            yield code, f"differs in {what}: it has stride {stride[axis]} on axis {axis}, not {wanted}"
+            has = f"it has stride {stride[axis]} on axis {axis}, not {wanted}"
+            if 0 in (wanted, stride[axis]):
+                yield "guard-expanded", f"differs in which axes are expanded: {has}"
+            else:
+                yield "guard-contiguity", f"differs in contiguity: {has}"
 
 
 def target_misfits(layout: Layout | None, shape: Sequence[int], stride: Sequence[int]) -> Misfits:
-    """Unless an updated input has a stride order of its own, nvFuser writes it as if it were contiguous."""
+    """Check that an updated input with no stride order of its own is contiguous, as nvFuser takes it to be."""
     may_have_order = any(order_misfits(range(len(shape)), shape, stride)) if layout is None else layout.stride_order
-    dense = strides_for(shape)
-    if (
-        not may_have_order
-        and 0 not in shape
-        and any(n > 1 and a != b for n, a, b in zip(shape, stride, dense, strict=True))
-    ):
+    axes = zip(shape, stride, strides_for(shape), strict=True)
+    if not may_have_order and 0 not in shape and any(size > 1 and step != dense for size, step, dense in axes):
         effect = "nvFuser writes it as if it were, to the wrong places (NVIDIA/Fuser#5356, seen in 0.2.36)"
         yield "strided-target", f"is updated in place, but with strides {list(stride)} it is not contiguous; {effect}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from fuseir.analysis.guard import fit
 from fuseir.analysis.guard.torchscript import ExpectedType, read_types
@@ -37,52 +37,40 @@ def _count(wanted: int, given: int) -> list[Diagnostic]:
     return [] if wanted == given else [error("guard-count", message)]
 
 
-def _type_of(value: Tensor | Scalar) -> ExpectedType:
+def _expected_type(fusion: Fusion, at: int) -> ExpectedType:
+    """What a fusion demands of one of its inputs, apart from strides."""
+    value = fusion.inputs[at]
     dtype = dtypes.torch_name(value.dtype) if value.dtype in dtypes.DTYPES else None
     if isinstance(value, Scalar):
         return ExpectedType(False, dtype)
     sizes = (None if axis.kind == "b" and not axis.is_expanded else constant(axis.size) for axis in value.dims)
-    return ExpectedType(True, dtype, tuple(sizes))
+    own = fusion.examples[at] if at < len(fusion.examples) else None
+    # Only a tensor of rank 0 can stay on the CPU, and a dump does not say whether one does.
+    device = "cuda" if value.rank else None
+    if (layout := fusion.layouts.get(value.name)) and layout.is_cpu is not None:
+        device = "cpu" if layout.is_cpu else "cuda"
+    return ExpectedType(True, dtype, tuple(sizes), requires_grad=own.requires_grad if own else None, device=device)
 
 
-def _has_rank(value: Tensor | Scalar, given: Example) -> bool:
+def _has_rank(value: Tensor | Scalar, given: Example) -> TypeGuard[Tensor]:
     return isinstance(value, Tensor) and given.shape is not None and len(given.shape) == value.rank
 
 
-def _device(fusion: Fusion, tensor: Tensor) -> str | None:
-    """Only a tensor of rank 0 can stay on the CPU, and a dump does not say whether one does."""
-    layout = fusion.layouts.get(tensor.name)
-    if layout is not None and layout.is_cpu is not None:
-        return "cpu" if layout.is_cpu else "cuda"
-    return "cuda" if tensor.rank else None
+def _disagreement(first: str, second: str, line: int | None = None, *names: str) -> Diagnostic:
+    return error("guard-size-agreement", f"sizes that must agree do not: {first}, but {second}", line, *names)
 
 
 def _layout_findings(fusion: Fusion, at: int, tensor: Tensor, given: Example) -> Iterator[Diagnostic]:
-    layout = fusion.layouts.get(tensor.name)
-    if layout is None or given.shape is None or given.stride is None:
+    shape, stride, layout = given.shape or (), given.stride, fusion.layouts.get(tensor.name)
+    yield from _errors(fit.broadcast_misfits(tensor, shape, stride), at, tensor.name)
+    if layout is None or stride is None:
         return
-    shape, stride = given.shape, given.stride
     gaps = _errors(fit.contiguity_misfits(tensor, layout, shape, stride), at, tensor.name)
     order = [axis for axis in memory_order(layout.stride_order, tensor.rank) if tensor.dims[axis].kind != "b"]
     for found in _errors(fit.order_misfits(order, shape, stride), at, tensor.name):
         harmless = f"{found.message}; nvFuser accepts that, since every contiguity flag holds"
         yield found if gaps or layout.stride_order else found._replace(severity="note", message=harmless)
     yield from gaps
-
-
-def _input_findings(fusion: Fusion, at: int, given: Example, grad_enabled: bool) -> Iterator[Diagnostic]:
-    value = fusion.inputs[at]
-    expected = _type_of(value)
-    yield from _errors(fit.kind_misfits(expected, given), at, value.name)
-    if not isinstance(value, Tensor) or given.shape is None:
-        return
-    own = fusion.examples[at] if at < len(fusion.examples) else None
-    yield from _errors(fit.device_misfits(_device(fusion, value), given), at, value.name)
-    yield from _errors(fit.grad_misfits(own.requires_grad if own else None, given, grad_enabled), at, value.name)
-    if _has_rank(value, given):
-        yield from _errors(fit.fixed_size_misfits(expected.sizes or (), given.shape), at, value.name)
-        yield from _errors(fit.broadcast_misfits(value, given.shape, given.stride), at, value.name)
-        yield from _layout_findings(fusion, at, value, given)
 
 
 def _strided_targets(fusion: Fusion, given: Sequence[Example]) -> Iterator[Diagnostic]:
@@ -97,13 +85,12 @@ def _several_gpus(given: Sequence[Example]) -> Iterator[Diagnostic]:
     placed = [(at, one.device) for at, one in enumerate(given) if (one.device or "").startswith("cuda:")]
     for at, device in placed:
         if device != placed[0][1]:
-            yield error(
-                "guard-device", f"input {at} is on the device {device}, but input {placed[0][0]} is on {placed[0][1]}"
-            )
+            first = f"input {placed[0][0]} is on {placed[0][1]}"
+            yield error("guard-device", f"input {at} is on the device {device}, but {first}")
 
 
 def _disagreements(fusion: Fusion, given: Sequence[Example]) -> Iterator[Diagnostic]:
-    """Sizes that share a name, and sizes that the ops tie together."""
+    """Find sizes that must agree and do not: those that share a name, and those that the ops tie together."""
     demands = demands_of(fusion)
     env: dict[Any, Any] = {}
     origins: dict[str, tuple[str, str]] = {}
@@ -113,11 +100,7 @@ def _disagreements(fusion: Fusion, given: Sequence[Example]) -> Iterator[Diagnos
             env[value.name], origins[value.name] = one.value, (value.name, f"{_label(at, value.name)} is {one.value}")
     computed = []
     for at, (value, one) in pairs:
-        shape = (
-            zip(value.shape, one.shape or (), strict=True)
-            if isinstance(value, Tensor) and _has_rank(value, one)
-            else ()
-        )
+        shape = zip(value.shape, one.shape or (), strict=True) if _has_rank(value, one) else ()
         for axis, (extent, size) in enumerate(shape):
             extent, text = demands.expand(extent), f"{_label(at, value.name)} has size {size} on axis {axis}"
             if isinstance(extent, Scalar) and extent.name not in env:
@@ -127,8 +110,7 @@ def _disagreements(fusion: Fusion, given: Sequence[Example]) -> Iterator[Diagnos
     for name, text, demand in computed:
         if not demand.holds(env):
             others = [origins[size] for size in sorted(names_in(demand.b)) if size in origins]
-            message = f"sizes that must agree do not: {text}, but {in_prose([said for _, said in others])}"
-            yield error("guard-size-agreement", message, None, name, *(other for other, _ in others))
+            yield _disagreement(text, in_prose([said for _, said in others]), None, name, *(by for by, _ in others))
     reported = set()
     for demand in demands.all.values():
         if demand.is_soft or demand.holds(env):
@@ -136,21 +118,16 @@ def _disagreements(fusion: Fusion, given: Sequence[Example]) -> Iterator[Diagnos
         involved = [origins[size] for size in sorted(names_in(demand.a) | names_in(demand.b)) if size in origins]
         if involved and (key := tuple(involved)) not in reported:
             reported.add(key)
-            message = (
-                f"sizes that must agree do not: {in_prose([said for _, said in involved])}, but {demand.describe(env)}"
-            )
-            yield error("guard-size-agreement", message, demand.line, *dict.fromkeys(name for name, _ in involved))
+            names = dict.fromkeys(name for name, _ in involved)
+            yield _disagreement(in_prose([said for _, said in involved]), demand.describe(env), demand.line, *names)
 
 
 def _unchecked(fusion: Fusion, given: Sequence[Example]) -> Iterator[Diagnostic]:
-    tensors = [
-        (value, one) for value, one in zip(fusion.inputs, given, strict=False) if _has_rank(value, one) and one.shape
-    ]
+    pairs = zip(fusion.inputs, given, strict=False)
+    tensors = [(value, one) for value, one in pairs if _has_rank(value, one) and one.shape]
     if names := [value.name for value, _ in tensors if value.name not in fusion.layouts]:
-        message = (
-            f"the text does not give the layout of {in_prose(names)}, so contiguity and stride order are not checked"
-        )
-        yield note("guard-unchecked", message, None, *names)
+        why = f"the text does not give the layout of {in_prose(names)}"
+        yield note("guard-unchecked", f"{why}, so contiguity and stride order are not checked", None, *names)
     if names := [value.name for value, one in tensors if one.stride is None]:
         yield note("guard-unchecked", f"no strides are given for {in_prose(names)}, so none are checked", None, *names)
     for op in fusion.ops:
@@ -160,49 +137,40 @@ def _unchecked(fusion: Fusion, given: Sequence[Example]) -> Iterator[Diagnostic]
 
 
 def fusion_mismatches(fusion: Fusion, given: Sequence[Example], grad_enabled: bool = True) -> list[Diagnostic]:
-    """The fusion's own examples say only whether each input requires grad. Their sizes bind nothing."""
+    """Check inputs against a fusion. Of the fusion's own example inputs, only `requires_grad` counts."""
     fusion = pruned(well_formed(fusion))
     found = _count(len(fusion.inputs), len(given))
-    for at, one in enumerate(given[: len(fusion.inputs)]):
-        found += _input_findings(fusion, at, one, grad_enabled)
-    return [
-        *found,
-        *_several_gpus(given),
-        *_strided_targets(fusion, given),
-        *_disagreements(fusion, given),
-        *_unchecked(fusion, given),
-    ]
+    for at, (value, one) in enumerate(zip(fusion.inputs, given, strict=False)):
+        found += _errors(fit.type_misfits(_expected_type(fusion, at), one, grad_enabled), at, value.name)
+        if _has_rank(value, one):
+            found += _layout_findings(fusion, at, value, one)
+    found += _several_gpus(given)
+    return [*found, *_strided_targets(fusion, given), *_disagreements(fusion, given), *_unchecked(fusion, given)]
 
 
 def type_mismatches(
     types: Sequence[ExpectedType], given: Sequence[Example], grad_enabled: bool = True
 ) -> list[Diagnostic]:
+    """Check inputs against types in TorchScript's spelling."""
     found = _count(len(types), len(given))
     symbols: dict[str, tuple[int, str]] = {}
     for at, (expected, one) in enumerate(zip(types, given, strict=False)):
-        found += _errors(fit.kind_misfits(expected, one), at)
-        if not expected.is_tensor or one.shape is None:
+        found += _errors(fit.type_misfits(expected, one, grad_enabled), at)
+        if expected.sizes is None or one.shape is None or len(expected.sizes) != len(one.shape):
             continue
-        found += _errors(fit.device_misfits(expected.device, one), at)
-        found += _errors(fit.grad_misfits(expected.requires_grad, one, grad_enabled), at)
-        if expected.sizes is None or len(expected.sizes) != len(one.shape):
-            continue
-        found += _errors(fit.fixed_size_misfits(expected.sizes, one.shape), at)
         if expected.strides is not None and one.stride is not None:
             found += _errors(fit.stride_misfits(expected.strides, one.shape, one.stride), at)
         for axis, (symbol, size) in enumerate(zip(expected.sizes, one.shape, strict=True)):
             text = f"input {at} has size {size} on axis {axis}"
             if isinstance(symbol, str) and symbols.setdefault(symbol, (size, text))[0] != size:
-                found.append(
-                    error("guard-size-agreement", f"sizes that must agree do not: {text}, but {symbols[symbol][1]}")
-                )
+                found.append(_disagreement(text, symbols[symbol][1]))
     return found
 
 
 def guard(
     expected: Fusion | str | Sequence[str], inputs: Sequence[Any], *, grad_enabled: bool | None = None
 ) -> list[Diagnostic]:
-    """Every way in which live tensors and numbers do not fit. The list is empty if they do.
+    """List every way in which live tensors and numbers do not fit. The list is empty if they do.
 
     `expected` is a fusion, or types in TorchScript's spelling. Grad mode is torch's current one unless it is given.
     """

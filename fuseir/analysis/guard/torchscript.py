@@ -32,12 +32,12 @@ _SIZE = re.compile(r"(\d{1,18}|\*|SS\(-\d+\))(?::(\d{1,18}))?", re.ASCII)
 
 
 class ExpectedType(NamedTuple):
-    """None stands for anything."""
+    """What an input must be. A field that is None allows anything."""
 
     is_tensor: bool
     dtype: str | None = None
     sizes: tuple[int | str | None, ...] | None = None
-    """A string is a symbol, which has one value wherever it appears."""
+    """The size of each axis. A string is a symbol, which has one value wherever it appears."""
     strides: tuple[int | None, ...] | None = None
     requires_grad: bool | None = None
     device: str | None = None
@@ -90,7 +90,7 @@ def looks_like_types(text: str) -> bool:
 
 
 def read_types(text: str) -> list[ExpectedType]:
-    """One or more types, or a `prim::CudaFusionGuard[types=[...]]` node that lists them."""
+    """Read one or more types, or a `prim::CudaFusionGuard[types=[...]]` node that lists them."""
     text, position = _types_in(text), 0
     types: list[ExpectedType] = []
     while position < len(text) or not types:
