@@ -180,10 +180,10 @@ def _emit_cat(op: Op, scope: Scope) -> Call | Composite:
     return Composite(sums[1:], [ops_call("cast", sums[-1], dtype=DataType(op.out.dtype))])
 
 
-_resizing = partial(OpSpec, family="resize")
+_resize_op = partial(OpSpec, family="resize")
 
 SPECS = (
-    _resizing(
+    _resize_op(
         "pad",
         forms=(call_form("pad", args=" $x, $widths "),),
         reference=_pad,
@@ -198,7 +198,7 @@ SPECS = (
         assumptions={"fill": _fill_warning},
         traits=(Trait.RESIZES,),
     ),
-    _resizing(
+    _resize_op(
         "slice",
         forms=(call_form("slice", args=" $x, $ranges "),),
         reference=lambda args, op: args["x"][tuple(slice(*bounds) for bounds in args["ranges"])],
@@ -208,7 +208,7 @@ SPECS = (
         traits=(Trait.RESIZES, Trait.VIEW),
         refit=refit_slice,
     ),
-    _resizing(
+    _resize_op(
         "cat",
         forms=(call_form("cat", args=" $*xs, $dim "),),
         reference=_cat,
