@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from fuseir.analysis.diff.changes import Change, Detail, Place
 from fuseir.analysis.diff.compare import Comparison, Side, op_change
+from fuseir.changes import Change, Detail, Place
 from fuseir.ir import Fusion, Output, Scalar, Segment, Tensor
 from fuseir.ir.graph import is_printed
 from fuseir.ops.brief import brief
