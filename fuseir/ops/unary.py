@@ -49,18 +49,20 @@ def _rounding(kind: str, name: str) -> OpSpec:
     return _unary(kind, "none", name, name + "f", compute=lambda x: round_(x) if x.is_floating_point() else x, on="x")
 
 
-def _c_math(kind: str, *traits: Trait) -> OpSpec:
-    return _unary(kind, "float", kind, kind + "f", on="x count", traits=traits)
+def _c_math(kind: str) -> OpSpec:
+    return _unary(kind, "float", kind, kind + "f", on="x count", traits=_SIGN_TRAITS.get(kind, ()))
 
 
-_C_MATH = "asin asinh atan atanh erf erfinv expm1 log1p sin sinh sqrt tan tanh"
-_C_MATH_BLIND_TO_SIGN = "acos acosh cos cosh erfc exp exp2 lgamma log log10 log2"
+_C_MATH = (
+    "acos acosh asin asinh atan atanh cos cosh erf erfc erfinv exp exp2 expm1 "
+    "lgamma log log10 log1p log2 rsqrt sin sinh sqrt tan tanh"
+)
+_IGNORE_SIGN = "acos acosh cos cosh erfc exp exp2 lgamma log log10 log2"
+_SIGN_TRAITS = {"rsqrt": (Trait.READS_SIGN,), **dict.fromkeys(_IGNORE_SIGN.split(), (Trait.IGNORES_SIGN,))}
 _PREDICATES = "isfinite isinf isnan isneginf isposinf isreal"
 
 SPECS = (
     *map(_c_math, _C_MATH.split()),
-    *(_c_math(kind, Trait.IGNORES_SIGN) for kind in _C_MATH_BLIND_TO_SIGN.split()),
-    _c_math("rsqrt", Trait.READS_SIGN),
     _unary("erfcinv", "float", "erfcinv", "erfcinvf", compute=_erfcinv),
     _unary("reciprocal", "float", on="x count", traits=(Trait.READS_SIGN,)),
     _unary("sigmoid", "float", traits=(Trait.IGNORES_SIGN,)),
