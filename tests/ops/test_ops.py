@@ -7,8 +7,7 @@ from samples import SAMPLES, one, sample_fusion, sample_script, skip_if_the_api_
 from fuseir.analysis.reference.compare import first_difference
 from fuseir.analysis.reference.inputs import make_inputs
 from fuseir.analysis.reference.interpreter import evaluate
-from fuseir.analysis.sizes import solve
-from fuseir.analysis.validate import usable
+from fuseir.analysis.sizes import sized
 from fuseir.emit.json import emit_json
 from fuseir.emit.script import emit_script
 from fuseir.emit.text import emit_text
@@ -20,13 +19,13 @@ each_sample = pytest.mark.parametrize(("spec", "sample"), SAMPLES)
 
 
 def assert_same_results(fusion, other):
-    inputs = make_inputs(solve(usable(fusion)).examples)
+    inputs = make_inputs(sized(fusion).sizes.examples)
     assert first_difference(fusion, evaluate(other, inputs), evaluate(fusion, inputs), tolerance=0) is None
 
 
 @each_sample
 def test_sample_makes_its_op(spec, sample):
-    assert spec.kind in {op.kind for op in usable(sample_fusion(sample)).ops}
+    assert spec.kind in {op.kind for op in sized(sample_fusion(sample)).fusion.ops}
 
 
 @each_sample
@@ -53,7 +52,7 @@ def test_text_reads_back(spec, sample):
 def test_emitted_script_means_the_same(spec, sample, api):
     skip_if_the_api_lacks(spec, api)
     fusion = sample_fusion(sample)
-    again = one(emit_script(fusion, Target(api)))
+    again = one(emit_script(sized(fusion), Target(api)))
     assert_same_results(fusion, again)
     # Nothing is promoted or broadcast a second time.
     casts = [sum(op.kind in ("cast", "broadcast") and bool(op.tensors) for op in each.ops) for each in (fusion, again)]
@@ -122,7 +121,7 @@ MEANINGS = [
 @pytest.mark.parametrize(("sample", "expected"), MEANINGS, ids=[sample for sample, _ in MEANINGS])
 def test_meaning_agrees_with_torch(sample, expected):
     fusion = sample_fusion(sample)
-    inputs = make_inputs(solve(usable(fusion)).examples)
+    inputs = make_inputs(sized(fusion).sizes.examples)
     wanted = expected(*inputs)
     assert (
         first_difference(fusion, evaluate(fusion, inputs), (wanted if isinstance(wanted, tuple) else [wanted], inputs))
@@ -132,7 +131,7 @@ def test_meaning_agrees_with_torch(sample, expected):
 
 def test_attention_gradient_agrees_with_autograd():
     fusion = one(sample_script(*SPECS["sdpa_bwd"].samples).replace("BFloat16", "Float").replace("bfloat16", "float32"))
-    (heads,) = make_inputs(solve(usable(fusion)).examples)
+    (heads,) = make_inputs(sized(fusion).sizes.examples)
     leaves = [heads.clone().requires_grad_() for _ in range(3)]
     wanted = torch.autograd.grad(F.scaled_dot_product_attention(*leaves), leaves, heads.float())
     for got, want in zip(evaluate(fusion, [heads]).outputs, wanted, strict=True):
@@ -160,6 +159,6 @@ PRINTED = [
 )
 def test_op_that_only_a_dump_holds(inputs, output, call, expected):
     fusion = one(f"Inputs:\n{inputs}\nOutputs:\n{output}\n%kernel_math {{\n{output} = {call}\n}}\n")
-    given = make_inputs(solve(usable(fusion)).examples)
+    given = make_inputs(sized(fusion).sizes.examples)
     torch.testing.assert_close(evaluate(fusion, given).outputs[0], expected(*given))
-    torch.testing.assert_close(evaluate(one(emit_script(fusion)), given).outputs[0], expected(*given))
+    torch.testing.assert_close(evaluate(one(emit_script(sized(fusion))), given).outputs[0], expected(*given))

@@ -3,16 +3,16 @@
 import pytest
 import real
 import torch
-from fuseir.probe.device import Device
 from samples import SAMPLES, sample_fusion, skip_if_the_api_lacks
 
 from fuseir.analysis.reference.compare import first_difference
 from fuseir.analysis.reference.inputs import make_inputs
 from fuseir.analysis.reference.interpreter import evaluate
-from fuseir.analysis.sizes import solve
-from fuseir.analysis.validate import usable
+from fuseir.analysis.sizes import sized
 from fuseir.emit.script import emit_script
 from fuseir.ops.target import Target
+from fuseir.probe.devices.compile_only import CompileOnly
+from fuseir.probe.devices.gpu import Gpu
 from fuseir.probe.runner import Runner
 from fuseir.read import read_text
 from fuseir.read.context import with_context
@@ -22,7 +22,7 @@ each_sample = pytest.mark.parametrize(("spec", "sample"), SAMPLES)
 
 @pytest.fixture(scope="module")
 def compiler():
-    with Runner(real.release(), Device("compile", nvrtc=False)) as runner:
+    with Runner(real.release(), CompileOnly(nvrtc=False)) as runner:
         yield runner
 
 
@@ -31,7 +31,7 @@ def gpu(request):
     releases = [release for release in real.gpu_releases() if request.param in release.apis]
     if not releases:
         pytest.skip(f"needs a release with the {request.param} API")
-    with Runner(releases[-1], Device("gpu")) as runner:
+    with Runner(releases[-1], Gpu()) as runner:
         yield runner, Target(request.param, releases[-1].date)
 
 
@@ -41,10 +41,10 @@ def test_real_dump_means_the_same(compiler, spec, sample):
     if spec.family == "attention":
         pytest.skip("the compile-only device does not model attention")
     fusion = sample_fusion(sample)
-    script = emit_script(fusion)
+    script = emit_script(sized(fusion))
     outcome = compiler.run(script)
     assert outcome.kind == "ok", outcome.message
-    inputs = make_inputs(solve(usable(fusion)).examples)
+    inputs = make_inputs(sized(fusion).sizes.examples)
     want = evaluate(fusion, inputs)
     assert outcome.outputs == tuple((tuple(x.shape), str(x.dtype).removeprefix("torch.")) for x in want.outputs)
     log = read_text(outcome.dump + script)
@@ -58,9 +58,11 @@ def test_gpu_computes_what_torch_does(gpu, spec, sample, tmp_path):
     runner, target = gpu
     skip_if_the_api_lacks(spec, target.api)
     fusion = sample_fusion(sample)
-    inputs = make_inputs(solve(usable(fusion)).examples)
+    inputs = make_inputs(sized(fusion).sizes.examples)
     torch.save(inputs, tmp_path / "inputs.pt")
-    outcome = runner.run(emit_script(fusion, target), inputs=tmp_path / "inputs.pt", results=tmp_path / "results.pt")
+    outcome = runner.run(
+        emit_script(sized(fusion), target), inputs=tmp_path / "inputs.pt", results=tmp_path / "results.pt"
+    )
     assert outcome.kind == "ok", outcome.message
     got = torch.load(tmp_path / "results.pt", weights_only=True)
     assert first_difference(fusion, (got["outputs"], got["inputs_after"]), evaluate(fusion, inputs)) is None

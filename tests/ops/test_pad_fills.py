@@ -6,18 +6,15 @@ from itertools import product
 import pytest
 import real
 import torch
-from fuseir.probe.device import Device
 
 from fuseir.analysis.reference.interpreter import evaluate
-from fuseir.analysis.sizes import solve
-from fuseir.analysis.validate import usable
 from fuseir.frontend.definition import DataType, Definition
 from fuseir.ir import Example, dtypes
 from fuseir.ops import SPECS
 from fuseir.ops.exact import held, results, rounded
 from fuseir.ops.spec import Unsupported
+from fuseir.probe.devices.gpu import Gpu
 from fuseir.probe.runner import Runner
-from fuseir.probe.trial import Trial
 
 NUMBERS = (0.0, -0.0, 1.0, -1.0, 2.0, 0.5, -2.5, 3.0, 2.0**-140, 2.0**100, math.inf, -math.inf)
 DTYPES = ("float32", "float64", "int64", "complex64")
@@ -80,11 +77,10 @@ def test_torch_agrees(dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_gpu_agrees(dtype):
     fusion, inputs, claims = table(dtype)
-    fusion = usable(fusion)
-    with Runner(real.gpu_release(), Device("gpu")) as runner:
-        tried = Trial(fusion, solve(fusion), tensors=inputs).run(runner, keep_results=True)
-    assert tried.outcome.kind == "ok", tried.outcome.message
-    assert wrong_claims(claims, tried.results.outputs) == []
+    with Runner(real.gpu_release(), Gpu()) as runner:
+        tried = real.attempt(runner, fusion, tensors=inputs, keep=("results",))
+    assert tried.kind == "ok", tried.message
+    assert wrong_claims(claims, real.results_of(tried).outputs) == []
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16", "float8_e4m3fn", "float8_e5m2"])
