@@ -6,19 +6,17 @@ import contextlib
 import json
 import os
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
 from fuseir.diagnostics import FuseirError
-from fuseir.releases.cache import cache_root, damaged, read_record
+from fuseir.releases.cache import RECORD, cache_root, damaged, read_record
 from fuseir.releases.catalog import Build, bundled_builds, days_of_version
 from fuseir.releases.versions import commit_of, day_of, is_build_name, number_of
 
 Api = Literal["legacy", "direct"]
-RECORD = "fuseir.json"
-"""Written last into a release or an environment. A folder without it is an unfinished install."""
 
 # The direct API was shipped for months before it had the ops and `execute` of the legacy one.
 DIRECT_API_USABLE = date(2025, 9, 1)
@@ -26,18 +24,20 @@ DIRECT_API_USABLE = date(2025, 9, 1)
 
 @dataclass(frozen=True)
 class Release:
+    """A Python that can run nvFuser, and what is known of that nvFuser."""
+
     name: str
     """A dated build, or the path of the user's Python."""
     python: Path
     version: str
     date: date
-    """For the user's own build of an unknown commit, the middle of its version's time."""
+    """The day of the build. For the user's own build of an unknown commit, the middle of its version's time."""
     commit: str | None
     apis: tuple[Api, ...]
     paths: tuple[Path, ...]
     """The folders that hold its nvFuser, torch and CUDA libraries."""
     stamp: str = ""
-    """Changes when the user rebuilds their own nvFuser. Empty for an installed build."""
+    """A mark that changes when the user rebuilds their own nvFuser. Empty for an installed build."""
 
     @property
     def label(self) -> str:
@@ -71,13 +71,13 @@ def installed_builds() -> list[Build]:
 
 
 def installed_release(name: str) -> Release | None:
-    """The build of this name, if it is completely installed."""
+    """Open the build of this name, if it is completely installed."""
     folder = release_folder(name)
     record = read_record(folder / RECORD, "facts")
     if record is None:
         return None
     try:
-        release = _release(name, folder / "bin" / "python", record["facts"], day_of(name), "")
+        release = _release(name, folder / "bin" / "python", record["facts"], day_of(name))
     except (ValueError, TypeError, KeyError):
         raise damaged(folder / RECORD) from None
     # A cache that was moved, or whose base Python was removed, needs a new install.
@@ -86,7 +86,7 @@ def installed_release(name: str) -> Release | None:
 
 
 def own_release(python: Path) -> Release:
-    """Looks at the user's Python, without importing its nvFuser."""
+    """Describe the nvFuser in the user's own Python, without importing it."""
     python = python.expanduser().absolute()
     facts = inspect(python, isolated=False)
     release = _release(str(python), python, facts, date.min, facts["stamp"])
@@ -94,10 +94,11 @@ def own_release(python: Path) -> Release:
     days = [day_of(name) for name in dated if number_of(name) == release.version]
     days += [b.date for b in bundled_builds() if b.commit and (release.commit or "").startswith(b.commit)]
     first, last = days_of_version(release.version)
-    return _release(release.name, python, facts, days[-1] if days else first + (last - first) / 2, release.stamp)
+    return replace(release, date=days[-1] if days else first + (last - first) / 2)
 
 
 def inspect(python: Path, isolated: bool) -> dict[str, Any]:
+    """Ask a Python what nvFuser it has. With `isolated`, it ignores PYTHONPATH and the user's site folder."""
     program = Path(__file__).with_name("inspect_python.py").read_text()
     command = [str(python), *(["-I"] if isolated else []), "-c", program]
     try:
@@ -115,7 +116,7 @@ def inspect(python: Path, isolated: bool) -> dict[str, Any]:
     return facts
 
 
-def _release(name: str, python: Path, facts: dict[str, Any], day: date, stamp: str) -> Release:
+def _release(name: str, python: Path, facts: dict[str, Any], day: date, stamp: str = "") -> Release:
     number = number_of(facts["version"])
     if number is None:
         raise ValueError(facts["version"])

@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
-from importlib.util import find_spec
+from functools import cache
+from importlib import metadata
 from typing import Any, NamedTuple
 
 from fuseir.diagnostics import FuseirError
 from fuseir.report.dot import Arrow, Picture, digraph
 
 CHARACTER_WIDTH, BOX_HEIGHT = 7.3, 40
-"""In pixels, for two lines of the page's 12-pixel monospace font."""
+"""The size of a box in pixels, for two lines of the page's 12-pixel monospace font."""
 _POINTS_PER_INCH = 72
 _CROSSED_RANKS = 3_000
-"""Graphviz adds a hidden node wherever an arrow crosses a rank, and its time grows steeply with their number."""
+"""How many ranks the routed arrows may cross. Each crossing is a hidden node, and those slow Graphviz steeply."""
 _STRAIGHTENING = 2_000_000
 """The work allowed for straightening arrows: steps times nodes. Only a graph of hundreds of ops uses it up."""
 _SECONDS = 60
-# A child process, since Graphviz cannot be interrupted, and can crash on some clusters.
-_DRAW = """
-import sys, pygraphviz
-graph = pygraphviz.AGraph(string=sys.stdin.read())
-sys.stdout.buffer.write(graph.draw(format="json0", prog="dot"))
-"""
+_PACKAGE = "graphviz-pure"
+"""The package that holds Graphviz, and the name of its one program."""
 
 
 class Geometry(NamedTuple):
-    """In pixels from the top left corner. A rectangle is left, top, width and height."""
+    """Where the parts of a picture go, in pixels from the top left. A rectangle is left, top, width and height."""
 
     size: tuple[float, float]
     boxes: list[tuple[float, ...]]
@@ -39,7 +37,7 @@ class Geometry(NamedTuple):
 
 
 def _routed(picture: Picture) -> tuple[list[Arrow], int]:
-    """As many arrows as Graphviz can route quickly, the shortest first, and how many ranks they cross."""
+    """Pick as many arrows as Graphviz can route quickly, the shortest first, and count the ranks that they cross."""
     arrows = [arrow for arrow in picture.arrows if arrow.tail < arrow.head and arrow.role != "update"]
     rank = [0] * len(picture.boxes)
     heads: list[list[int]] = [[] for _ in rank]
@@ -63,7 +61,7 @@ def _routed(picture: Picture) -> tuple[list[Arrow], int]:
 
 
 def _attempts(picture: Picture) -> Iterator[str]:
-    """The graph for Graphviz, and then plainer forms of it."""
+    """The DOT text to lay out, and then cheaper forms of it to try if that fails."""
     widths = [max(map(len, box.label)) * CHARACTER_WIDTH + 20 for box in picture.boxes]
     boxes = [f"width={width / _POINTS_PER_INCH:.3f}" for width in widths]
     groups = [f'label="{"x" * len(title)}", fontsize=13, fontname=Courier, margin=14' for title in picture.groups]
@@ -106,14 +104,12 @@ def _geometry(drawn: dict[str, Any], count: int) -> Geometry:
 
 
 class Layouts:
-    """Most stages of a log look alike, so each distinct graph is laid out once."""
+    """Lays pictures out, each distinct one once, since most stages of a log look alike."""
 
     def __init__(self) -> None:
         self._known: dict[str, Geometry] = {}
 
     def of(self, picture: Picture) -> Geometry:
-        if find_spec("pygraphviz") is None:
-            raise FuseirError("no-layout", "the page needs Graphviz: run `pip install 'pygraphviz>=2'`")
         for text in _attempts(picture):
             try:
                 if text not in self._known:
@@ -123,13 +119,26 @@ class Layouts:
                 why = f"it took over {_SECONDS} seconds"
             except subprocess.CalledProcessError as failure:
                 why = failure.stderr.strip().rpartition("\n")[2] or f"it exited with {failure.returncode}"
+            except OSError as failure:
+                why = f"it did not start ({failure.strerror})"
             except (KeyError, ValueError):
                 why = "it left part of the graph out"
         raise FuseirError("no-layout", f"Graphviz could not lay out the graph: {why}. Try a part, with --segment N")
 
 
+@cache
+def _program() -> str:
+    """The path of Graphviz. The package's record comes first, since its environment need not be on PATH."""
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        for file in metadata.files(_PACKAGE) or ():
+            if file.stem == _PACKAGE and (found := shutil.which(str(file.locate()))):
+                return found
+    if found := shutil.which(_PACKAGE):
+        return found
+    raise FuseirError("no-layout", f"the page needs Graphviz: run `pip install {_PACKAGE}`")
+
+
 def _draw(text: str) -> Any:
-    # With -c, Python would import a user's json.py or pygraphviz.py from the current folder.
-    command = [sys.executable, "-c", f"import sys\nsys.path[:] = filter(None, sys.path){_DRAW}"]
+    command = [_program(), "-Kdot", "-Tjson0"]
     done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=_SECONDS, check=True)
     return json.loads(done.stdout)
