@@ -8,8 +8,7 @@ from samples import CORPORA, one
 from fuseir.analysis.reference.compare import first_difference
 from fuseir.analysis.reference.inputs import make_inputs
 from fuseir.analysis.reference.interpreter import evaluate
-from fuseir.analysis.sizes import solve
-from fuseir.analysis.validate import usable
+from fuseir.analysis.sizes import sized
 from fuseir.read import read_text
 
 NAMES = ["pad_fill", "split_heads", "running_mean", "layer_norm"]
@@ -34,7 +33,7 @@ def test_a_capture_loses_nothing(fuseir, tmp_path, capfd, name):
         assert fusion.release == real.release(name).label
         assert fusion.examples == written.examples
         assert list(fusion.layouts.values()) == list(written.layouts.values())
-        inputs = make_inputs(solve(usable(written)).examples)
+        inputs = make_inputs(sized(written).sizes.examples)
         assert first_difference(written, evaluate(fusion, inputs), evaluate(written, inputs), tolerance=0) is None
 
 

@@ -15,6 +15,7 @@ from samples import CORPORA, one
 
 from fuseir import limits
 from fuseir.analysis.reference.interpreter import evaluate
+from fuseir.analysis.sizes import sized
 from fuseir.diagnostics import FuseirError
 from fuseir.emit.json import emit_json
 from fuseir.emit.script import emit_script
@@ -94,7 +95,7 @@ def test_nesting_up_to_the_limit_needs_no_recursion():
 
 def test_sizes_that_double_do_not_blow_up():
     fusion = one(DEFINE + "for _ in range(50): x = fd.ops.cat([x, fd.ops.neg(x)], 0)\nfd.add_output(x)")
-    assert max(len(emit_text(fusion)), len(emit_json([fusion])), len(emit_script(fusion))) < 500_000
+    assert max(len(emit_text(fusion)), len(emit_json([fusion])), len(emit_script(sized(fusion)))) < 500_000
 
 
 def test_sizes_that_cannot_fit_are_refused(fuseir):

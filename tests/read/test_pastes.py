@@ -9,6 +9,7 @@ from itertools import zip_longest
 import pytest
 from samples import CORPORA, one
 
+from fuseir.analysis.sizes import sized
 from fuseir.emit.script import emit_script
 from fuseir.emit.text import emit_text
 from fuseir.read import iter_fusions, read_text
@@ -96,7 +97,7 @@ def test_log(how, path):
 def test_script(how, name):
     text = (CORPORA / f"{name}.py").read_text()
     (pasted,) = read_changed(ANY_TEXT[how], text)
-    assert emit_script(pasted) == emit_script(one(text))
+    assert emit_script(sized(pasted)) == emit_script(sized(one(text)))
 
 
 def test_ranks_that_write_in_turn():

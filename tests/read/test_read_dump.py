@@ -13,8 +13,8 @@ from samples import CORPORA, DUMPS, SCRIPTS, one
 from fuseir.analysis.reference.compare import first_difference
 from fuseir.analysis.reference.inputs import make_inputs
 from fuseir.analysis.reference.interpreter import evaluate
-from fuseir.analysis.sizes import solve
-from fuseir.analysis.validate import assumptions, usable
+from fuseir.analysis.sizes import sized
+from fuseir.analysis.validate import assumptions
 from fuseir.diagnostics import FuseirError
 from fuseir.emit.json import emit_json
 from fuseir.emit.text import emit_text
@@ -57,7 +57,7 @@ def test_math_bodies_print_as_they_were_read(path):
 def test_every_stage_computes_what_the_script_does(path):
     script = (CORPORA / f"{path.stem}.py").read_text()
     wanted = one(script)
-    inputs = make_inputs(solve(usable(wanted)).examples)
+    inputs = make_inputs(sized(wanted).sizes.examples)
     log = read_text(path.read_text() + script)
     for at in range(len(log) - 1):
         assert first_difference(wanted, evaluate(with_context(log, at), inputs), evaluate(wanted, inputs)) is None
@@ -67,7 +67,7 @@ def test_every_stage_computes_what_the_script_does(path):
 def test_segments_in_turn_compute_the_whole(path):
     whole = read_text(path.read_text())[-1]
     whole = whole._replace(examples=one((CORPORA / f"{path.stem}.py").read_text()).examples)
-    inputs = make_inputs(solve(usable(whole)).examples)
+    inputs = make_inputs(sized(whole).sizes.examples)
     values = dict(zip((value.name for value in whole.inputs), inputs, strict=True))
     for at in range(len(whole.segments)):
         part = segment_of(whole, at, [])

@@ -3,6 +3,7 @@ import torch
 from samples import CORPORA, one
 
 from fuseir.analysis.reference.interpreter import evaluate
+from fuseir.analysis.sizes import sized
 from fuseir.diagnostics import FuseirError
 from fuseir.emit.script import emit_script
 from fuseir.ir import Example
@@ -89,7 +90,7 @@ def nvfuser_fusion_id0(fd : FusionDefinition) -> None :
     T5 = fd.ops.mul(T4, S1)
     fd.add_output(T5)
 """
-    ported = emit_script(one(old))
+    ported = emit_script(sized(one(old)))
     assert "from nvfuser_direct import" in ported
     assert "T2 = fd.ops.squeeze(T0, dims=[1])" in ported
     x = torch.randn(2, 1, 6).half()
@@ -179,7 +180,7 @@ def test_what_is_dropped_is_said():
 def test_aliases_layouts_and_scalars_survive_emission():
     for name in ("running_mean", "split_heads", "layer_norm"):
         fusion = one((CORPORA / f"{name}.py").read_text())
-        again = one(emit_script(fusion))
+        again = one(emit_script(sized(fusion)))
         assert (again.outputs, again.layouts, again.examples) == (fusion.outputs, fusion.layouts, fusion.examples)
     assert fusion.examples[-1] == Example(value=1e-5)
 
