@@ -4,7 +4,7 @@ import atexit
 import copy
 import gc
 import sys
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -16,7 +16,7 @@ from fuseir.commands.dump import dump
 from fuseir.commands.emit import emit
 from fuseir.commands.errors import reporting_errors
 from fuseir.commands.guard import guard
-from fuseir.commands.options import with_groups
+from fuseir.commands.options import option, with_groups
 from fuseir.commands.parse import parse
 from fuseir.commands.reduce import reduce
 from fuseir.commands.rewrite import rewrite
@@ -49,9 +49,7 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def main(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
+    version: bool = option("--version", "Show the version.", False, callback=_show_version, is_eager=True),
 ) -> None:
     """Read, check, rewrite, reduce and bisect nvFuser fusions, mostly without a GPU."""
     # The IR is many small records with no cycles, and by default the collector walks them again and again.

@@ -11,11 +11,13 @@ from fuseir.changes import Difference
 from fuseir.diagnostics import FuseirError, first_error
 from fuseir.ir import Fusion
 from fuseir.records import Bisection, Progress, Reduction, Run
-from fuseir.workflows.options import Probing, Selection
+from fuseir.workflows.options import Probing, Searching, Selection
 
 
-def _probing(api: str, gpu: str | None, timeout: float, memory: float, executor: Executor | None) -> Probing:
-    return Probing(None if api == "auto" else api, gpu, timeout, memory, executor)
+def _as_meant(probing: Probing) -> Probing:
+    """The options as the workflows take them: no API for `auto`, and a string for the path of a Python."""
+    api, nvfuser = probing.api, probing.nvfuser
+    return probing._replace(api=None if api == "auto" else api, nvfuser=nvfuser and os.fspath(nvfuser))
 
 
 @public()
@@ -36,8 +38,8 @@ def run(
     """Evaluate a fusion with torch, compile it with real nvFuser and no GPU, or run it on a GPU."""
     from fuseir.workflows.run import run
 
-    caller, probing = Caller(progress), _probing(api, gpu, timeout, memory, executor)
-    found = run(selection_of(source, inputs), probing, caller, on, nvfuser and os.fspath(nvfuser), cuda)
+    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser))
+    found = run(selection_of(source, inputs), probing, caller, cuda)
     return found._replace(diagnostics=(*caller.said, *found.diagnostics))
 
 
@@ -64,9 +66,9 @@ def rewrite(
     from fuseir.workflows.rewrite import rewrite
 
     asked = {"pad-hoist": pad_hoist, "fix-rfactor": fix_rfactor, "insert-sets": insert_sets, "remove-sets": remove_sets}
-    rules, probing = [name for name in asked if asked[name]], _probing(api, gpu, timeout, memory, executor)
-    selection, release = selection_of(fusion, inputs), nvfuser and os.fspath(nvfuser)
-    result, said = rewrite(selection, rules, probing, Caller(progress), verify=verify, on=on, nvfuser=release)
+    rules = [name for name in asked if asked[name]]
+    probing = _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser))
+    result, said = rewrite(selection_of(fusion, inputs), rules, probing, Caller(progress), verify)
     if failure := first_error(said):
         raise FuseirError.of(failure)
     return result
@@ -88,7 +90,7 @@ def diff(
     """Compare two fusions by structure. With no `b`: two stages of a log, or what two releases make of `a`."""
     from fuseir.workflows.diff import diff
 
-    caller, probing = Caller(progress), _probing(api, gpu, timeout, memory, executor)
+    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor))
     first, second = selection_of(a, name="A"), None if b is None else selection_of(b, name="B")
     releases = [nvfuser] if isinstance(nvfuser, str | os.PathLike) else nvfuser or ()
     return diff(first, second, probing, caller, list(map(os.fspath, releases)))._replace(diagnostics=caller.said)
@@ -121,24 +123,11 @@ def bisect(
 
     if source is None and command is None:
         raise FuseirError("bad-usage", "give a fusion to bisect, or a command")
-    caller, probing = Caller(progress), _probing(api, gpu, timeout, memory, executor)
+    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on))
     selection = Selection() if source is None else selection_of(source, inputs)
     listed = os.fspath(versions) if isinstance(versions, str | os.PathLike) else ",".join(map(os.fspath, versions))
-    found = bisect(
-        selection,
-        listed,
-        probing,
-        caller,
-        on=on,
-        regress=regress,
-        match=match,
-        threshold=threshold,
-        command=command,
-        everything=everything,
-        jobs=jobs,
-        fresh=fresh,
-        diff=diff,
-    )
+    searching = Searching(match, command, jobs, fresh)
+    found = bisect(selection, listed, probing, searching, caller, regress, threshold, everything, diff)
     require_conclusion(found)
     return found._replace(diagnostics=caller.said)
 
@@ -165,18 +154,6 @@ def reduce(
     """Shrink a failing fusion to the smallest script that fails the same way."""
     from fuseir.workflows.reduce.reduction import reduce
 
-    caller, probing = Caller(progress), _probing(api, gpu, timeout, memory, executor)
-    selection, release = selection_of(source, inputs), nvfuser and os.fspath(nvfuser)
-    found = reduce(
-        selection,
-        probing,
-        caller,
-        on=on,
-        nvfuser=release,
-        match=match,
-        command=command,
-        ablate=ablate,
-        jobs=jobs,
-        fresh=fresh,
-    )
+    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser))
+    found = reduce(selection_of(source, inputs), probing, Searching(match, command, jobs, fresh), caller, ablate)
     return found._replace(diagnostics=caller.said)

@@ -1,37 +1,27 @@
-from typing import Annotated
-
 import typer
 
 from fuseir.commands import options, writing
-from fuseir.files import refuse_to_overwrite
+from fuseir.commands.options import option
 from fuseir.report.terminal import Terminal
-from fuseir.workflows.options import Probing, Selection
+from fuseir.workflows.options import Probing, Searching, Selection
+
+_WHERE = "Where to run. The default is `compile`, unless --regress needs a GPU."
+_COMMAND = "Run this in each release, in place of FILE. Exit 0 is good, 125 skips."
 
 
 def bisect(
     *,
     context: typer.Context,
-    versions: Annotated[str, typer.Option(metavar="A..B|A,B,C", help="A range or a list of releases.")],
-    on: Annotated[
-        options.DeviceChoice | None,
-        typer.Option(help="Where to run. The default is `compile`, unless --regress needs a GPU."),
-    ] = None,
-    regress: Annotated[options.RegressChoice, typer.Option(help="The behaviour whose changes to find.")] = "error",
-    match: Annotated[
-        str | None, typer.Option(metavar="REGEX", help="Count only failures that match, and skip the others.")
-    ] = None,
-    threshold: Annotated[
-        float,
-        typer.Option(metavar="PERCENT", help="The least change of time that `--regress slower` counts."),
-    ] = 10,
-    command: Annotated[
-        str | None,
-        typer.Option(metavar="LINE", help="Run this in each release, in place of FILE. Exit 0 is good, 125 skips."),
-    ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Try every release.")] = False,
+    versions: str = option("--versions A..B|A,B,C", "A range or a list of releases.", ...),
+    on: options.DeviceChoice | None = option("--on", _WHERE),
+    regress: options.RegressChoice = option("--regress", "The behaviour whose changes to find.", "error"),
+    match: str | None = option("--match REGEX", "Count only failures that match, and skip the others."),
+    threshold: float = option("--threshold PERCENT", "The least change of time that `--regress slower` counts.", 10),
+    command: str | None = option("--command LINE", _COMMAND),
+    everything: bool = option("--all", "Try every release.", False),
     jobs: options.Jobs = 1,
     fresh: options.Fresh = False,
-    diff: Annotated[bool, typer.Option("--diff", help="Show how the compiled fusion differs at each change.")] = False,
+    diff: bool = option("--diff", "Show how the compiled fusion differs at each change.", False),
     as_json: options.AsJson = False,
     output: options.OutputPath = None,
     probing: Probing,
@@ -44,27 +34,10 @@ def bisect(
     from fuseir.report.bisect import bisection_json, bisection_markdown
     from fuseir.workflows.bisect import bisection
 
-    refuse_to_overwrite(output, selection.file, selection.inputs)
-    found = bisection.bisect(
-        selection,
-        versions,
-        probing,
-        Terminal(),
-        on=on,
-        regress=regress,
-        match=match,
-        threshold=threshold,
-        command=command,
-        everything=everything,
-        jobs=jobs,
-        fresh=fresh,
-        diff=diff,
-    )
+    probing, searching = probing._replace(on=on), Searching(match, command, jobs, fresh)
+    found = bisection.bisect(selection, versions, probing, searching, Terminal(), regress, threshold, everything, diff)
     again = _repeat_command(context, versions, found.releases)
-    if as_json:
-        writing.write_json(bisection_json(found, again), output)
-    else:
-        writing.write(bisection_markdown(found, again), output)
+    writing.write_report(as_json, bisection_json(found, again), bisection_markdown(found, again), output)
     bisection.require_conclusion(found)
 
 

@@ -2,17 +2,17 @@ import contextlib
 import os
 from collections.abc import Iterator
 from itertools import chain
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import IO
 
 import typer
 
 from fuseir.commands import options, writing
+from fuseir.commands.options import option
 from fuseir.diagnostics import Diagnostic, FuseirError, note
 from fuseir.words import count
 from fuseir.workflows.options import Selection, located_in, source_name
 
-if TYPE_CHECKING:
-    pass
+_RELEASE = "Also report what this release is known to get wrong. Installs nothing."
 
 
 @contextlib.contextmanager
@@ -51,10 +51,7 @@ def _show(stream: IO[bytes], source: str, found: list[Diagnostic]) -> None:
 
 def check(
     file: options.File = "-",
-    nvfuser: Annotated[
-        str | None,
-        typer.Option(metavar="RELEASE", help="Also report what this release is known to get wrong. Installs nothing."),
-    ] = None,
+    nvfuser: str | None = option("--nvfuser RELEASE", _RELEASE),
     as_json: options.AsJson = False,
     fusion: options.FusionNumber = None,
     segment: options.SegmentNumber = None,
@@ -82,11 +79,9 @@ def check(
         found, unreadable = findings(fusions, nvfuser)
         notes = (note(one.code, one.message, one.line) for one in said if one.code not in FOUND_AGAIN)
         everything = list(dict.fromkeys([*unreadable, *found, *notes]))
-        if as_json:
-            writing.write_json({"diagnostics": [one.to_json() for one in everything]})
         if unreadable or not as_json:
             _show(stream, source_name(file), unreadable if as_json else everything)
-    if not as_json:
-        writing.write(f"{count(len(fusions), 'fusion')}: {tally(everything) or 'no faults found'}\n", None)
+    summary = f"{count(len(fusions), 'fusion')}: {tally(everything) or 'no faults found'}\n"
+    writing.write_report(as_json, {"diagnostics": [one.to_json() for one in everything]}, summary)
     if tally(found) or unreadable:
         raise typer.Exit(1 if tally(found) else 2)

@@ -1,14 +1,16 @@
 import sys
 from collections.abc import Sequence
-from typing import Annotated
 
 import typer
 
 from fuseir.commands import options, writing
+from fuseir.commands.options import option
 from fuseir.diagnostics import FuseirError
 from fuseir.files import refuse_to_overwrite
 from fuseir.report.terminal import Terminal, is_coloured
 from fuseir.workflows.options import Probing, Selection
+
+_RELEASES = "Give it twice, to compare what two releases make of A."
 
 
 def _for_each(flag: str, numbers: Sequence[int] | None) -> Sequence[int | None]:
@@ -19,27 +21,14 @@ def _for_each(flag: str, numbers: Sequence[int] | None) -> Sequence[int | None]:
 
 def diff(
     *,
-    a: Annotated[
-        str, typer.Argument(metavar="A", help="A dump, a log, a repro script or fuseir's JSON. `-` is standard input.")
-    ] = "-",
-    b: Annotated[
-        str | None, typer.Argument(metavar="[B]", help="Another. Without it, two stages of A are compared.")
-    ] = None,
-    everything: Annotated[
-        bool, typer.Option("--all", help="Also list what follows from a change, such as sizes downstream.")
-    ] = False,
+    a: str = options.argument("A", options.ANY_FILE, "-"),
+    b: str | None = options.argument("[B]", "Another. Without it, two stages of A are compared."),
+    everything: bool = option("--all", "Also list what follows from a change, such as sizes downstream.", False),
     as_json: options.AsJson = False,
     output: options.OutputPath = None,
-    fusion: Annotated[
-        list[int] | None, typer.Option(metavar="N", help="Which fusion of a log: once for both, or once for each.")
-    ] = None,
-    segment: Annotated[
-        list[int] | None, typer.Option(metavar="N", help="Take one segment: once for both, or once for each.")
-    ] = None,
-    nvfuser: Annotated[
-        list[str] | None,
-        typer.Option(metavar="RELEASE|PYTHON", help="Give it twice, to compare what two releases make of A."),
-    ] = None,
+    fusion: list[int] | None = option("--fusion N", "Which fusion of a log: once for both, or once for each."),
+    segment: list[int] | None = option("--segment N", "Take one segment: once for both, or once for each."),
+    nvfuser: list[str] | None = option("--nvfuser RELEASE|PYTHON", _RELEASES),
     probing: Probing,
     inputs: options.InputsPath = None,
     shape: options.Shapes = None,
@@ -63,9 +52,7 @@ def diff(
         for side, file in enumerate((a, a if b is None else b))
     )
     difference = workflow.diff(first, None if b is None and first == second else second, probing, Terminal(), nvfuser)
-    if as_json:
-        writing.write_json(difference.to_json(), output)
-    else:
-        writing.write(diff_text(difference, everything, output is None and is_coloured(sys.stdout)), output)
+    text = diff_text(difference, everything, output is None and is_coloured(sys.stdout))
+    writing.write_report(as_json, difference.to_json(), text, output)
     if not difference.same:
         raise typer.Exit(1)

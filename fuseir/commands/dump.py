@@ -1,10 +1,10 @@
 import itertools
 import os
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
+from fuseir.commands.options import argument, option
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.files import refuse_to_overwrite, write_atomically
 from fuseir.probe.devices import DEVICES, choose_device
@@ -29,17 +29,11 @@ def _environment(nvfuser: str | None, on: str | None) -> dict[str, str]:
 
 
 def dump(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The program and its arguments.")],
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="PATH", help="By default a new fusions.json.")
-    ] = None,
-    segments: Annotated[
-        bool, typer.Option("--segments", help="Also save each fusion as nvFuser segmented it.")
-    ] = False,
-    nvfuser: Annotated[str | None, typer.Option(metavar="RELEASE|PYTHON", help="Make `python` this release's.")] = None,
-    on: Annotated[
-        str | None, typer.Option(metavar="|".join(DEVICES), help="`compile` needs no GPU, and computes nothing.")
-    ] = None,
+    command: list[str] = argument("-- COMMAND...", "The program and its arguments.", ...),
+    output: Path | None = option("-o --output PATH", "By default a new fusions.json."),
+    segments: bool = option("--segments", "Also save each fusion as nvFuser segmented it.", False),
+    nvfuser: str | None = option("--nvfuser RELEASE|PYTHON", "Make `python` this release's."),
+    on: str | None = option(f"--on {'|'.join(DEVICES)}", "`compile` needs no GPU, and computes nothing."),
 ) -> None:
     """Run a program and save its fusions, with the inputs, fill values and aliases that a printed dump loses.
 

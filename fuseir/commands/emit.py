@@ -1,9 +1,5 @@
-from typing import Annotated
-
-import typer
-
 from fuseir.commands import options, writing
-from fuseir.files import refuse_to_overwrite
+from fuseir.commands.options import option
 from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import Selection
 
@@ -11,9 +7,7 @@ from fuseir.workflows.options import Selection
 def emit(
     *,
     api: options.Api = "auto",
-    nvfuser: Annotated[
-        str | None, typer.Option(metavar="RELEASE", help="Write for this release's API and spelling. Installs nothing.")
-    ] = None,
+    nvfuser: str | None = option("--nvfuser RELEASE", "Write for this release's API and spelling. Installs nothing."),
     output: options.OutputPath = None,
     selection: Selection,
 ) -> None:
@@ -23,5 +17,5 @@ def emit(
     """
     from fuseir.workflows.loading import load
 
-    refuse_to_overwrite(output, selection.file, selection.inputs)
-    writing.write_fusion(load(selection, Terminal()).fusion, selection.source, "script", output, api, nvfuser)
+    fusion, source, _ = load(selection, Terminal())
+    writing.write_fusion(fusion, source, "script", output, api=api, release=nvfuser)

@@ -1,28 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fuseir.commands import options, writing
+from fuseir.commands.options import option
 from fuseir.diagnostics import Diagnostic, note
 from fuseir.report.terminal import Terminal, say
+from fuseir.workflows.loading import read_inputs
 from fuseir.workflows.options import Selection, located_in, source_name
 
-if TYPE_CHECKING:
-    from fuseir.ir import Example
-
+_FILE = "A dump, a script, fuseir's JSON or TorchScript types. `-` is standard input."
+_EXPECT = "An input's type as TorchScript prints it, in order. FILE is then optional."
 _LARGEST_TYPE_LIST = 1 << 20
-
-
-def _given(path: Path, said: list[Diagnostic]) -> list["Example"]:
-    from fuseir.workflows.loading import read_inputs
-
-    examples, tensors = read_inputs(path)
-    if tensors is not None:
-        said.append(
-            note("guard-unchecked", "saving moves tensors between devices, so those of a .pt file are not checked")
-        )
-    return list(examples)
 
 
 def _types_in(file: str) -> str | None:
@@ -47,18 +36,10 @@ def _types_in(file: str) -> str | None:
 
 
 def guard(
-    inputs: Annotated[Path, typer.Option("--inputs", metavar="PATH", help="The inputs, in a .pt or .json file.")],
-    file: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="FILE", help="A dump, a script, fuseir's JSON or TorchScript types. `-` is standard input."
-        ),
-    ] = None,
-    expect: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TYPE", help="An input's type as TorchScript prints it, in order. FILE is then optional."),
-    ] = None,
-    no_grad: Annotated[bool, typer.Option("--no-grad", help="Grad mode is off, so no tensor requires grad.")] = False,
+    inputs: Path = option("--inputs PATH", "The inputs, in a .pt or .json file.", ...),
+    file: str | None = options.argument("FILE", _FILE),
+    expect: list[str] | None = option("--expect TYPE", _EXPECT),
+    no_grad: bool = option("--no-grad", "Grad mode is off, so no tensor requires grad.", False),
     as_json: options.AsJson = False,
     fusion: options.FusionNumber = None,
     segment: options.SegmentNumber = None,
@@ -73,8 +54,7 @@ def guard(
     from fuseir.report.check import tally
     from fuseir.workflows.loading import load
 
-    notes: list[Diagnostic] = []
-    given = _given(inputs, notes)
+    given, tensors = read_inputs(inputs)
     found: list[Diagnostic] = []
     if expect:
         found += type_mismatches([one for text in expect for one in read_types(text)], given, not no_grad)
@@ -87,12 +67,13 @@ def guard(
                 chosen = load(Selection(file, fusion, segment, permutations=permute), Terminal()).fusion
                 # --expect has the last word on requires_grad, which is no part of a fusion.
                 found += fusion_mismatches(chosen._replace(examples=()) if expect else chosen, given, not no_grad)
-    found = list(dict.fromkeys([*found, *notes]))
-    if as_json:
-        writing.write_json({"diagnostics": [one.to_json() for one in found]})
-    else:
-        for one in found:
-            say([one], file and source_name(file))
-        writing.write(f"the inputs do not fit: {tally(found)}\n" if tally(found) else "the inputs fit\n", None)
+    if tensors is not None:
+        message = "saving moves tensors between devices, so those of a .pt file are not checked"
+        found.append(note("guard-unchecked", message))
+    found = list(dict.fromkeys(found))
+    for one in () if as_json else found:
+        say([one], file and source_name(file))
+    verdict = f"the inputs do not fit: {tally(found)}\n" if tally(found) else "the inputs fit\n"
+    writing.write_report(as_json, {"diagnostics": [one.to_json() for one in found]}, verdict)
     if tally(found):
         raise typer.Exit(1)

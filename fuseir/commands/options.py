@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fuseir.emit.formats import FORMATS
+from fuseir.files import refuse_to_overwrite
 from fuseir.probe.devices import DEVICES
 from fuseir.workflows.options import REGRESSIONS, Probing, Selection
 
@@ -26,88 +27,59 @@ if TYPE_CHECKING:
     DeviceChoice = str
     PlaceChoice = str
     FormatChoice = str
+    ListingChoice = str
     RegressChoice = str
 else:
     ApiChoice = _choice(("auto", "direct", "legacy"))
     DeviceChoice = _choice(DEVICES)
     PlaceChoice = _choice(("torch", *DEVICES))
     FormatChoice = _choice(FORMATS)
+    ListingChoice = _choice(("summary", "ir", "json", "dot"))
     RegressChoice = _choice(REGRESSIONS)
 
 
-File = Annotated[
-    str, typer.Argument(metavar="FILE", help="A dump, a log, a repro script or fuseir's JSON. `-` is standard input.")
-]
-OutputPath = Annotated[
-    Path | None, typer.Option("-o", "--output", metavar="PATH", help="Write here, not to standard output.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
-Api = Annotated[
-    ApiChoice,
-    typer.Option(help="nvFuser's Python API. `auto` is the one that the release at hand has, or else direct."),
-]
-FusionNumber = Annotated[
-    int | None, typer.Option("--fusion", metavar="N", help="Which fusion of a log, from 0.", rich_help_panel=_WHICH)
-]
-SegmentNumber = Annotated[
-    int | None,
-    typer.Option(
-        "--segment", metavar="N", help="Take one segment, from 0, as a fusion of its own.", rich_help_panel=_WHICH
-    ),
-]
-InputsPath = Annotated[
-    Path | None,
-    typer.Option("--inputs", metavar="PATH", help="The inputs, in a .pt or .json file.", rich_help_panel=_FACTS),
-]
-Shapes = Annotated[
-    list[str] | None,
-    typer.Option("--shape", metavar="T0=2,5,10", help="An input's sizes, or a scalar's value.", rich_help_panel=_FACTS),
-]
-Fills = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--fill",
-        metavar="T3=VALUE",
-        help="A pad's fill value. With no name, that of every such pad.",
-        rich_help_panel=_FACTS,
-    ),
-]
-Permutations = Annotated[
-    list[str] | None,
-    typer.Option("--permute", metavar="T4=1,0,2", help="The order of a permute.", rich_help_panel=_FACTS),
-]
-Aliases = Annotated[
-    list[str] | None,
-    typer.Option("--alias", metavar="T5=T0", help="An output that updates an input in place.", rich_help_panel=_FACTS),
-]
+def option(usage: str, help: str, default: Any = None, panel: str | None = None, **settings: Any) -> Any:
+    """Declare an option, as a parameter's default. `usage` has its flags and its value, as in `-o --output PATH`."""
+    flags = [word for word in usage.split() if word.startswith("-")]
+    metavar = " ".join(usage.split()[len(flags) :]) or None
+    return typer.Option(default, *flags, metavar=metavar, help=help, rich_help_panel=panel, **settings)
 
 
-Nvfuser = Annotated[
-    str | None,
-    typer.Option(
-        metavar="RELEASE|PYTHON",
-        help="A version, a dated build, a date, `latest`, or the path of a Python. Installed if need be. "
-        "The default is this Python's nvFuser, or else `latest`.",
-        rich_help_panel=_RUNNING,
-    ),
-]
-_GpuModel = Annotated[
-    str | None,
-    typer.Option(
-        "--gpu",
-        metavar="MODEL",
-        help="The GPU that `--on compile` models: H100 (the default), A100 or L40S.",
-        rich_help_panel=_RUNNING,
-    ),
-]
-_Timeout = Annotated[
-    float, typer.Option(metavar="SECONDS", help="The time limit of one probe.", rich_help_panel=_RUNNING)
-]
-_Memory = Annotated[
-    float, typer.Option(metavar="GB", help="The limit on one probe's host memory.", rich_help_panel=_RUNNING)
-]
-Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, help="How many probes to run at once.")]
-Fresh = Annotated[bool, typer.Option("--fresh", help="Forget the results of earlier runs.")]
+def argument(metavar: str, help: str, default: Any = None) -> Any:
+    return typer.Argument(default, metavar=metavar, help=help)
+
+
+def _shared(usage: str, help: str, panel: str | None = None, **settings: Any) -> Any:
+    return option(usage, help, ..., panel, **settings)
+
+
+ANY_FILE = "A dump, a log, a repro script or fuseir's JSON. `-` is standard input."
+_RELEASE = (
+    "A version, a dated build, a date, `latest`, or the path of a Python. Installed if need be. "
+    "The default is this Python's nvFuser, or else `latest`."
+)
+_API = "nvFuser's Python API. `auto` is the one that the release at hand has, or else direct."
+_MODEL = "The GPU that `--on compile` models: H100 (the default), A100 or L40S."
+_FILL = "A pad's fill value. With no name, that of every such pad."
+_SEGMENT = "Take one segment, from 0, as a fusion of its own."
+
+File = Annotated[str, argument("FILE", ANY_FILE, ...)]
+OutputPath = Annotated[Path | None, _shared("-o --output PATH", "Write here, not to standard output.")]
+AsJson = Annotated[bool, _shared("--json", "Report as JSON.")]
+Api = Annotated[ApiChoice, _shared("--api", _API)]
+FusionNumber = Annotated[int | None, _shared("--fusion N", "Which fusion of a log, from 0.", _WHICH)]
+SegmentNumber = Annotated[int | None, _shared("--segment N", _SEGMENT, _WHICH)]
+InputsPath = Annotated[Path | None, _shared("--inputs PATH", "The inputs, in a .pt or .json file.", _FACTS)]
+Shapes = Annotated[list[str] | None, _shared("--shape T0=2,5,10", "An input's sizes, or a scalar's value.", _FACTS)]
+Fills = Annotated[list[str] | None, _shared("--fill T3=VALUE", _FILL, _FACTS)]
+Permutations = Annotated[list[str] | None, _shared("--permute T4=1,0,2", "The order of a permute.", _FACTS)]
+Aliases = Annotated[list[str] | None, _shared("--alias T5=T0", "An output that updates an input in place.", _FACTS)]
+Nvfuser = Annotated[str | None, _shared("--nvfuser RELEASE|PYTHON", _RELEASE, _RUNNING)]
+_GpuModel = Annotated[str | None, _shared("--gpu MODEL", _MODEL, _RUNNING)]
+_Timeout = Annotated[float, _shared("--timeout SECONDS", "The time limit of one probe.", _RUNNING)]
+_Memory = Annotated[float, _shared("--memory GB", "The limit on one probe's host memory.", _RUNNING)]
+Jobs = Annotated[int, _shared("--jobs -j", "How many probes to run at once.", min=1)]
+Fresh = Annotated[bool, _shared("--fresh", "Forget the results of earlier runs.")]
 
 _GROUPS: dict[Any, tuple[Any, ...]] = {
     Selection: (File, FusionNumber, SegmentNumber, InputsPath, Shapes, Fills, Permutations, Aliases),
@@ -128,7 +100,10 @@ def _plain(value: Any) -> Any:
 
 
 def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Let one parameter of a command stand for a group of options, which typer has no way to do."""
+    """Let one parameter of a command stand for a group of options, which typer has no way to do.
+
+    It also refuses to write a result over the selected files.
+    """
     declared = inspect.signature(command).parameters.values()
     groups = {one.name: group for one in declared for group in _GROUPS if one.annotation is group}
     parameters = [
@@ -141,6 +116,8 @@ def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
     def run(**options: Any) -> Any:
         given = {name: _plain(value) for name, value in options.items()}
         grouped = {name: group(*map(given.pop, group._fields[: len(_GROUPS[group])])) for name, group in groups.items()}
+        if selection := grouped.get("selection"):
+            refuse_to_overwrite(given.get("output") or given.get("save"), selection.file, selection.inputs)
         return command(**given, **grouped)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

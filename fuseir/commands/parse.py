@@ -1,40 +1,29 @@
 from collections.abc import Iterable, Iterator
-from enum import Enum
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fuseir.commands import options, writing
+from fuseir.commands.options import option
 from fuseir.diagnostics import Diagnostic
-from fuseir.files import refuse_to_overwrite
+from fuseir.ir import Fusion
 from fuseir.report.terminal import Terminal, plain, say
 from fuseir.workflows.options import Selection
-
-if TYPE_CHECKING:
-    from fuseir.ir import Fusion
 
 _NOT_UNDERSTOOD = ("unread-statement", "unknown-op")
 
 
-class Format(str, Enum):
-    summary = "summary"
-    ir = "ir"
-    json = "json"
-    dot = "dot"
-
-
-def _render(numbered: Iterable[tuple[int, "Fusion"]], format: Format, said: list[Diagnostic]) -> Iterable[str]:
+def _render(numbered: Iterable[tuple[int, Fusion]], format: str, said: list[Diagnostic]) -> Iterable[str]:
     fusions = (fusion for _, fusion in numbered)
-    if format is Format.summary:
+    if format == "summary":
         from fuseir.report.summary import summary_pieces
 
         return summary_pieces(numbered)
-    if format is Format.json:
+    if format == "json":
         from fuseir.emit.json import json_pieces
 
         return json_pieces(fusions, said)
-    if format is Format.dot:
+    if format == "dot":
         from fuseir.report.dot import to_dot
 
         return map(to_dot, fusions)
@@ -45,8 +34,8 @@ def _render(numbered: Iterable[tuple[int, "Fusion"]], format: Format, said: list
 
 def parse(
     *,
-    format: Annotated[Format, typer.Option(help="What to print.")] = Format.summary,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on an unread statement or an unknown op.")] = False,
+    format: options.ListingChoice = option("--format", "What to print.", "summary"),
+    strict: bool = option("--strict", "Exit 1 on an unread statement or an unknown op.", False),
     as_json: options.AsJson = False,
     output: options.OutputPath = None,
     selection: Selection,
@@ -57,8 +46,7 @@ def parse(
     """
     from fuseir.workflows.loading import select, stream_fusions
 
-    refuse_to_overwrite(output, selection.file, selection.inputs)
-    format = Format.json if as_json else Format(format)
+    format = "json" if as_json else format
     said: list[Diagnostic] = []
     found: dict[Diagnostic, None] = {}
     fusions: Iterator[tuple[int, Fusion]] = enumerate(stream_fusions(selection, said, Terminal()))
@@ -66,10 +54,10 @@ def parse(
         fusions = iter([(selection.fusion or 0, select([one for _, one in fusions], selection, said).fusion)])
     first = next(fusions)
 
-    def noted() -> Iterator[tuple[int, "Fusion"]]:
+    def noted() -> Iterator[tuple[int, Fusion]]:
         for index, one in chain([first], fusions):
             found.update(dict.fromkeys(one.diagnostics))
-            if format is Format.ir:
+            if format == "ir":
                 from fuseir.emit.text import losses
 
                 found.update(dict.fromkeys(losses(one)))

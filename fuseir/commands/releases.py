@@ -1,8 +1,7 @@
-from typing import Annotated
-
 import typer
 
 from fuseir.commands import errors, options, writing
+from fuseir.commands.options import argument, option
 from fuseir.diagnostics import FuseirError, note
 from fuseir.report.terminal import Terminal
 
@@ -16,7 +15,7 @@ app = typer.Typer(
 @app.command("list")
 @errors.reporting_errors
 def list_releases(
-    installed: Annotated[bool, typer.Option("--installed", help="Only these, without asking the index.")] = False,
+    installed: bool = option("--installed", "Only these, without asking the index.", False),
     as_json: options.AsJson = False,
 ) -> None:
     """Show the builds on the package index, which are installed, and their disk use.
@@ -33,16 +32,13 @@ def list_releases(
         _TERMINAL.tell(catalog.offline)
     source = "cache" if installed else "bundled table" if catalog.offline else "index"
     report = releases_json(catalog.builds, source)
-    if as_json:
-        writing.write_json(report)
-    else:
-        writing.write(releases_text(report), None)
+    writing.write_report(as_json, report, releases_text(report))
 
 
 @app.command("install")
 @errors.reporting_errors
 def install(
-    releases: Annotated[list[str], typer.Argument(metavar="RELEASE...", help="Releases, or ranges A..B.")],
+    releases: list[str] = argument("RELEASE...", "Releases, or ranges A..B.", ...),
     as_json: options.AsJson = False,
 ) -> None:
     """Install releases ahead of time. Other commands install what they need by themselves.
@@ -72,10 +68,8 @@ def install(
                 raise
             _TERMINAL.tell(failure.diagnostic)
             failed.append(build.name)
-    if as_json:
-        writing.write_json({"installed": done, "failed": failed})
-    else:
-        writing.write("".join(f"{entry['release']}: {entry['python']}\n" for entry in done), None)
+    text = "".join(f"{entry['release']}: {entry['python']}\n" for entry in done)
+    writing.write_report(as_json, {"installed": done, "failed": failed}, text)
     if failed:
         raise typer.Exit(2)
 
@@ -83,10 +77,8 @@ def install(
 @app.command("remove")
 @errors.reporting_errors
 def remove(
-    releases: Annotated[
-        list[str] | None, typer.Argument(metavar="RELEASE...", help="A version means all of its builds.")
-    ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Remove every release.")] = False,
+    releases: list[str] | None = argument("RELEASE...", "A version means all of its builds."),
+    everything: bool = option("--all", "Remove every release.", False),
     as_json: options.AsJson = False,
 ) -> None:
     """Remove installed releases, and each torch that no release needs any more.
@@ -111,7 +103,5 @@ def remove(
     environments = install.remove_unused_environments(_TERMINAL.notify)
     if environments:
         _TERMINAL.tell(note("uv-cache", "uv keeps its own link to each file; `uv cache clean` frees the rest"))
-    if as_json:
-        writing.write_json({"removed": names, "environments": environments})
-    else:
-        writing.write("".join(f"removed {name}\n" for name in (*names, *environments)), None)
+    text = "".join(f"removed {name}\n" for name in (*names, *environments))
+    writing.write_report(as_json, {"removed": names, "environments": environments}, text)

@@ -1,46 +1,25 @@
-from typing import Annotated
-
 import typer
 
 from fuseir.commands import options, writing
+from fuseir.commands.options import option
 from fuseir.diagnostics import FuseirError, first_error
-from fuseir.files import refuse_to_overwrite
 from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import Probing, Selection
 
-_PASSES = "Rewrites"
+_RULES = "Rewrites"
+_WHERE = "Verify with nvFuser too: `compile` counts segments before and after, `gpu` also times them."
 
 
 def rewrite(
     *,
-    pad_hoist: Annotated[
-        bool,
-        typer.Option("--pad-hoist", help="Move pads to the inputs, and turn cats into adds.", rich_help_panel=_PASSES),
-    ] = False,
-    fix_rfactor: Annotated[
-        bool,
-        typer.Option("--fix-rfactor", help="Repair shared axes and stray rf flags.", rich_help_panel=_PASSES),
-    ] = False,
-    insert_sets: Annotated[
-        bool,
-        typer.Option("--insert-sets", help="Separate outputs that alias by accident.", rich_help_panel=_PASSES),
-    ] = False,
-    remove_sets: Annotated[
-        bool, typer.Option("--remove-sets", help="Take out the sets that nothing needs.", rich_help_panel=_PASSES)
-    ] = False,
-    format: Annotated[options.FormatChoice, typer.Option(help="What to write.")] = "script",
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Show each rule that fired, and what stopped each pad.")
-    ] = False,
-    verify: Annotated[
-        bool, typer.Option("--verify", help="Compare before and after on torch. Exit 1 if they differ.")
-    ] = False,
-    on: Annotated[
-        options.PlaceChoice | None,
-        typer.Option(
-            help="Verify with nvFuser too: `compile` counts segments before and after, `gpu` also times them."
-        ),
-    ] = None,
+    pad_hoist: bool = option("--pad-hoist", "Move pads to the inputs, and turn cats into adds.", False, _RULES),
+    fix_rfactor: bool = option("--fix-rfactor", "Repair shared axes and stray rf flags.", False, _RULES),
+    insert_sets: bool = option("--insert-sets", "Separate outputs that alias by accident.", False, _RULES),
+    remove_sets: bool = option("--remove-sets", "Take out the sets that nothing needs.", False, _RULES),
+    format: options.FormatChoice = option("--format", "What to write.", "script"),
+    explain: bool = option("--explain", "Show each rule that fired, and what stopped each pad.", False),
+    verify: bool = option("--verify", "Compare before and after on torch. Exit 1 if they differ.", False),
+    on: options.PlaceChoice | None = option("--on", _WHERE),
     as_json: options.AsJson = False,
     output: options.OutputPath = None,
     nvfuser: options.Nvfuser = None,
@@ -57,19 +36,8 @@ def rewrite(
     rules = [name for name, wanted in asked.items() if wanted]
     if not rules:
         raise FuseirError("bad-usage", f"choose a rewrite: {', '.join(f'--{name}' for name in asked)}")
-    format = "json" if as_json else format
-    refuse_to_overwrite(output, selection.file, selection.inputs)
-    fusion, said = workflow.rewrite(
-        selection,
-        rules,
-        probing,
-        Terminal(),
-        verify=verify,
-        on=on,
-        nvfuser=nvfuser,
-        explain=explain,
-        say_assumptions=format != "script",
-    )
+    format, probing = "json" if as_json else format, probing._replace(on=on, nvfuser=nvfuser)
+    fusion, said = workflow.rewrite(selection, rules, probing, Terminal(), verify, explain, format != "script")
     if first_error(said):
         raise typer.Exit(1)
-    writing.write_fusion(fusion, selection.source, format, output, probing.api, nvfuser, said)
+    writing.write_fusion(fusion, selection.source, format, output, api=probing.api, release=nvfuser, diagnostics=said)

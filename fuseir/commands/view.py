@@ -5,27 +5,26 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from fuseir.changes import Difference
 from fuseir.commands import options, writing
 from fuseir.diagnostics import Diagnostic, FuseirError, warning
-from fuseir.files import refuse_to_overwrite
+from fuseir.ir import Fusion
 from fuseir.report.terminal import Terminal, say
 from fuseir.workflows.options import Selection, located_in
 
 if TYPE_CHECKING:
-    from fuseir.analysis.diff import Difference
-    from fuseir.ir import Fusion
     from fuseir.report.page import Stage
 
 _MOST_STAGES = 200
 
 
-def _findings(fusion: "Fusion") -> list[Diagnostic]:
+def _findings(fusion: Fusion) -> list[Diagnostic]:
     from fuseir.analysis.check.checker import check
 
     return list(dict.fromkeys([*check(fusion), *fusion.diagnostics]))
 
 
-def _difference(before: "Fusion", after: "Fusion") -> "Difference | None":
+def _difference(before: Fusion, after: Fusion) -> Difference | None:
     from fuseir.analysis.diff import diff
 
     try:
@@ -34,7 +33,7 @@ def _difference(before: "Fusion", after: "Fusion") -> "Difference | None":
         return None  # The IR is broken, and the findings say how.
 
 
-def _all_stages(fusions: Sequence["Fusion"], said: list[Diagnostic]) -> list["Stage"]:
+def _all_stages(fusions: Sequence[Fusion], said: list[Diagnostic]) -> list["Stage"]:
     from fuseir.read.context import stages_of, with_context
     from fuseir.report.page import Stage
 
@@ -76,11 +75,7 @@ def _script_lines(file: str, stages: Sequence["Stage"]) -> dict[int, str]:
     return lines
 
 
-def view(
-    *,
-    output: options.OutputPath = None,
-    selection: Selection,
-) -> None:
+def view(output: options.OutputPath = None, *, selection: Selection) -> None:
     """Draw the fusions as one HTML page that works offline, with segments, search and the checker's findings.
 
     Example: fuseir view model.log -o model.html
@@ -88,7 +83,6 @@ def view(
     from fuseir.report.page import Stage, to_page
     from fuseir.workflows.loading import select, stream_fusions
 
-    refuse_to_overwrite(output, selection.file, selection.inputs)
     if output is None and sys.stdout.isatty():
         raise FuseirError("bad-usage", "name the page to write, as in -o page.html")
     source = selection.source

@@ -1,40 +1,4 @@
 """The IR: immutable, flat records that keep what nvFuser's text says."""
 
-from fuseir.ir.fusion import (
-    Args,
-    Domains,
-    Edge,
-    Example,
-    Fusion,
-    Layout,
-    Op,
-    Output,
-    Segment,
-    Style,
-    Transform,
-)
+from fuseir.ir.fusion import Args, Domains, Edge, Example, Fusion, Layout, Op, Output, Segment, Style, Transform
 from fuseir.ir.values import ONE, ZERO, Axis, Const, Expr, Scalar, ScalarValue, Tensor, Value, integer
-
-__all__ = [
-    "ONE",
-    "ZERO",
-    "Args",
-    "Axis",
-    "Const",
-    "Domains",
-    "Edge",
-    "Example",
-    "Expr",
-    "Fusion",
-    "Layout",
-    "Op",
-    "Output",
-    "Scalar",
-    "ScalarValue",
-    "Segment",
-    "Style",
-    "Tensor",
-    "Transform",
-    "Value",
-    "integer",
-]

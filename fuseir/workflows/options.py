@@ -52,6 +52,8 @@ class Probing(NamedTuple):
     timeout: float = 600.0
     memory: float = 16.0
     executor: Executor | None = None
+    on: str | None = None
+    nvfuser: str | None = None
 
     def limits(self) -> Limits:
         from fuseir.probe.job import Limits
@@ -59,6 +61,21 @@ class Probing(NamedTuple):
         if not (self.timeout > 0 and self.memory > 0):
             raise FuseirError("bad-usage", "--timeout and --memory must be above 0")
         return Limits(float(self.timeout), float(self.memory))
+
+
+class Searching(NamedTuple):
+    """What a bisection and a reduction are both asked."""
+
+    match: str | None = None
+    command: str | None = None
+    jobs: int = 1
+    fresh: bool = False
+
+    def pattern(self) -> re.Pattern[str] | None:
+        try:
+            return None if self.match is None else re.compile(self.match)
+        except re.error as failure:
+            raise FuseirError("bad-usage", f"--match is not a regular expression: {failure}") from None
 
 
 class Listener:
@@ -100,10 +117,3 @@ def open_release(spelling: str | None, listener: Listener) -> Release:
     from fuseir.releases import spec
 
     return spec.open_release(spelling, listener.tell, listener.notify)
-
-
-def failure_pattern(match: str | None) -> re.Pattern[str] | None:
-    try:
-        return None if match is None else re.compile(match)
-    except re.error as failure:
-        raise FuseirError("bad-usage", f"--match is not a regular expression: {failure}") from None

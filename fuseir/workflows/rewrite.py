@@ -25,17 +25,15 @@ def rewrite(
     rules: Collection[str],
     probing: Probing,
     listener: Listener,
-    *,
     verify: bool = False,
-    on: str | None = None,
-    nvfuser: str | None = None,
     explain: bool = False,
     say_assumptions: bool = True,
 ) -> tuple[Fusion, list[Diagnostic]]:
     """The rewritten fusion, and what was found on the way. An error among that means that it failed to verify."""
-    if (nvfuser or probing.gpu) and on == "torch":
+    wants_nvfuser = probing.nvfuser or probing.gpu
+    if wants_nvfuser and probing.on == "torch":
         raise FuseirError("bad-usage", "--nvfuser and --gpu go with `--on compile` or `--on gpu`")
-    on = on or ("compile" if nvfuser or probing.gpu else "torch" if verify else None)
+    on = probing.on or ("compile" if wants_nvfuser else "torch" if verify else None)
     device = None if on is None or on == "torch" else choose_device(on, probing.gpu)
     if device:
         probing.limits()
@@ -56,7 +54,7 @@ def rewrite(
         yield _verify_values(loaded._replace(fusion=before.fusion), result.fusion)
         if device:
             after = sized(result.fusion._replace(examples=before.sizes.examples))
-            yield _verify_segments((before, after), loaded, nvfuser, device, probing, listener)
+            yield _verify_segments((before, after), loaded, device, probing, listener)
 
     said = []
     with located_in(selection.file):
@@ -81,7 +79,7 @@ def _verify_values(before: Loaded, after: Fusion) -> Diagnostic:
 
 
 def _verify_segments(
-    both: tuple[Sized, Sized], loaded: Loaded, nvfuser: str | None, device: Device, probing: Probing, listener: Listener
+    both: tuple[Sized, Sized], loaded: Loaded, device: Device, probing: Probing, listener: Listener
 ) -> Diagnostic:
     from fuseir.probe.service import Probes
     from fuseir.probe.trial import Trial
@@ -89,7 +87,7 @@ def _verify_segments(
     outcomes = []
     with Probes(probing.executor) as probes:
         probes.require(device)
-        release = open_release(nvfuser, listener)
+        release = open_release(probing.nvfuser, listener)
         job = probes.job(release, device, probing.limits())._replace(timed_runs=1 if device.is_hardware else 0)
         for given in both:
             outcome = probes.outcome(Trial(given, probing.api, loaded.tensors).job(job, release, device.has_values))

@@ -17,17 +17,11 @@ if TYPE_CHECKING:
 
 
 def run(
-    selection: Selection,
-    probing: Probing,
-    listener: Listener,
-    on: str | None = None,
-    nvfuser: str | None = None,
-    keep_cuda: bool = False,
-    needs_results: bool = False,
+    selection: Selection, probing: Probing, listener: Listener, keep_cuda: bool = False, needs_results: bool = False
 ) -> Run:
-    """Run a fusion `on` torch or a device. The default is torch, unless an option asks for nvFuser."""
-    wants_nvfuser = nvfuser is not None or probing.gpu is not None or keep_cuda
-    on = on or ("compile" if wants_nvfuser else "torch")
+    """Run a fusion on torch or a device. The default is torch, unless an option asks for nvFuser."""
+    wants_nvfuser = probing.nvfuser is not None or probing.gpu is not None or keep_cuda
+    on = probing.on or ("compile" if wants_nvfuser else "torch")
     listener.progress(Progress(f"running on {on}", probes=0))
     if on == "torch":
         if wants_nvfuser:
@@ -54,7 +48,7 @@ def run(
             why = failure.diagnostic
             details = Outcome("unavailable", message=why.message, device=str(device)).to_json()
             return Run("unavailable", str(device), message=why.message, details=details, diagnostics=(why,))
-        choice = choose(nvfuser, listener.tell)
+        choice = choose(probing.nvfuser, listener.tell)
         # The file is read while torch loads, unless a fault in it should spare the user a download.
         trial = None if isinstance(choice, Path) or installed_release(choice.name) else load_trial()
         release = obtain(choice, listener.notify)

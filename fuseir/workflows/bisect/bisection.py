@@ -23,7 +23,7 @@ from fuseir.workflows.bisect.behaviour import Question
 from fuseir.workflows.bisect.history import Candidate, History, Probe, search_history
 from fuseir.workflows.diff_releases import diff_releases
 from fuseir.workflows.loading import load
-from fuseir.workflows.options import Listener, Probing, Selection, failure_pattern, located_in
+from fuseir.workflows.options import Listener, Probing, Searching, Selection, located_in
 
 _NEED_A_GPU = ("mismatch", "slower")
 _TIMED_RUNS = 3
@@ -33,25 +33,21 @@ def bisect(
     selection: Selection,
     versions: str,
     probing: Probing,
+    searching: Searching,
     listener: Listener,
-    *,
-    on: str | None = None,
     regress: str = "error",
-    match: str | None = None,
     threshold: float = 10,
-    command: str | None = None,
     everything: bool = False,
-    jobs: int = 1,
-    fresh: bool = False,
     diff: bool = False,
 ) -> Bisection:
     """Find the releases among `versions` at which a fusion's behaviour, or a command's, changed."""
-    device = choose_device(on or ("gpu" if regress in _NEED_A_GPU else "compile"), probing.gpu)
+    _, command, jobs, fresh = searching
+    device = choose_device(probing.on or ("gpu" if regress in _NEED_A_GPU else "compile"), probing.gpu)
     if (regress == "mismatch" and not device.has_values) or (regress == "slower" and not device.is_hardware):
         raise FuseirError("bad-usage", f"--regress {regress} needs `--on gpu`: only a GPU has values and times")
     if diff and command is not None:
         raise FuseirError("bad-usage", "--diff needs a fusion, and --command has none")
-    question, limits = _question(regress, match, threshold, command), probing.limits()
+    question, limits = _question(regress, threshold, searching), probing.limits()
     trial = load(selection, listener).trial(probing.api, listener) if command is None else None
     if trial and regress == "mismatch":
         with located_in(selection.file):
@@ -91,15 +87,15 @@ def require_conclusion(found: Bisection) -> None:
         raise FuseirError("untestable", f"only {len(found.tested)} of the releases could be tested")
 
 
-def _question(regress: str, match: str | None, threshold: float, command: str | None) -> Question:
-    for flag, value in (("--match", match), ("--command", command)):
+def _question(regress: str, threshold: float, searching: Searching) -> Question:
+    for flag, value in (("--match", searching.match), ("--command", searching.command)):
         if value is not None and regress != "error":
             raise FuseirError("bad-usage", f"{flag} goes with `--regress error` only")
         if value is not None and not value.strip():
             raise FuseirError("bad-usage", f"{flag} is empty")
     if not 0 <= threshold < float("inf"):
         raise FuseirError("bad-usage", "--threshold must be 0 or more")
-    return Question(regress, failure_pattern(match), threshold / 100, by_exit_code=command is not None)
+    return Question(regress, searching.pattern(), threshold / 100, by_exit_code=searching.command is not None)
 
 
 def _choices(versions: str, listener: Listener) -> tuple[list[Choice], list[str]]:

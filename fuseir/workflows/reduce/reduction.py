@@ -17,7 +17,7 @@ from fuseir.probe.service import Probes
 from fuseir.records import Ablation, Files, Progress, Reduction
 from fuseir.words import count
 from fuseir.workflows.loading import load
-from fuseir.workflows.options import Listener, Probing, Selection, failure_pattern, located_in, open_release
+from fuseir.workflows.options import Listener, Probing, Searching, Selection, located_in, open_release
 from fuseir.workflows.reduce.ablate import ablate as try_options
 from fuseir.workflows.reduce.case import Case
 from fuseir.workflows.reduce.confirm import Confirmed, first_cases
@@ -30,32 +30,26 @@ from fuseir.workflows.reduce.values import Values
 def reduce(
     selection: Selection,
     probing: Probing,
+    searching: Searching,
     listener: Listener,
-    *,
-    on: str | None = None,
-    nvfuser: str | None = None,
-    match: str | None = None,
-    command: str | None = None,
     ablate: bool = False,
-    jobs: int = 1,
-    fresh: bool = False,
     output: Path | None = None,
     report: Path | None = None,
 ) -> Reduction:
     """Shrink a failing fusion. Its script goes to `output`, or to the cache. The caller writes the `report`."""
-    pattern, limits = failure_pattern(match), probing.limits()
+    (_, command, jobs, fresh), pattern, limits = searching, searching.pattern(), probing.limits()
     if command is not None and not command.strip():
         raise FuseirError("bad-usage", "--command is empty")
-    by_itself = command is not None and not (nvfuser or on or probing.gpu)
+    by_itself = command is not None and not (probing.nvfuser or probing.on or probing.gpu)
     if by_itself and ablate:
         raise FuseirError("bad-usage", "--ablate takes its options from a release: name one with --nvfuser")
-    device = choose_device("gpu" if by_itself else on or "compile", probing.gpu)
+    device = choose_device("gpu" if by_itself else probing.on or "compile", probing.gpu)
     loaded = load(selection, listener)
     examples = loaded.prepared(listener).sizes.examples
     with Probes(probing.executor) as probes:
         if not by_itself:
             probes.require(device)
-        release = shell_release() if by_itself else open_release(nvfuser, listener)
+        release = shell_release() if by_itself else open_release(probing.nvfuser, listener)
         with located_in(loaded.source):
             fusion = loaded.fusion._replace(examples=examples)
             cases = first_cases(fusion, targets_for(fusion, probing.api, release))
