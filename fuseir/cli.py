@@ -41,16 +41,14 @@ app = _App(
 )
 
 
-def _show_version(wanted: bool) -> None:
+def _version(wanted: bool) -> None:
     if wanted:
         print(f"fuseir {__version__}")
         raise typer.Exit
 
 
 @app.callback()
-def main(
-    version: bool = option("--version", "Show the version.", False, callback=_show_version, is_eager=True),
-) -> None:
+def main(version: bool = option("--version", "Show the version.", False, callback=_version, is_eager=True)) -> None:
     """Read, check, rewrite, reduce and bisect nvFuser fusions, mostly without a GPU."""
     # The IR is many small records with no cycles, and by default the collector walks them again and again.
     gc.set_threshold(200_000, 50, 100)

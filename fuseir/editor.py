@@ -8,7 +8,7 @@ from typing import Any
 from fuseir.ir import Fusion, Op, Tensor
 from fuseir.ir.graph import in_order, normalized, pruned
 from fuseir.ops.builder import Builder
-from fuseir.ops.spec import Mismatch
+from fuseir.ops.inference import Mismatch
 
 
 class Editor(Builder):
@@ -89,7 +89,7 @@ class Editor(Builder):
         return normalized(pruned(fusion) if self.prune else fusion)
 
     def _definition(self, value: Any) -> Any:
-        """A tensor that is only rerouted is still made as it was."""
+        """What an input or an op now defines for this value. A tensor that is only rerouted is made as it was."""
         new = self.current(value)
         return new if new.name == value.name else value
 

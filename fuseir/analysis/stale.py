@@ -15,7 +15,7 @@ from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import is_printed
 from fuseir.ops import SPECS, has_trait, infer_axes
 from fuseir.ops.builder import Builder
-from fuseir.ops.spec import Mismatch, Rules
+from fuseir.ops.inference import Mismatch, Rules
 from fuseir.ops.traits import Trait
 from fuseir.ops.typecheck import check_arguments
 
@@ -74,7 +74,7 @@ def _expanded(op: Op, builder: Builder) -> Op:
 
 
 def _may_lack_expand(op: Op) -> bool:
-    """A quick test, which spares most fusions the inference."""
+    """Whether an op may have lost its expand. This is quick, and spares most fusions the inference."""
     if has_trait(op, Trait.EXPANDS) or not isinstance(op.out, Tensor):
         return False
     expanded = {axis.size for axis in op.out.dims if axis.is_expanded}
@@ -83,7 +83,7 @@ def _may_lack_expand(op: Op) -> bool:
     return not expanded <= {axis.size for operand in op.tensors for axis in operand.dims if axis.is_expanded}
 
 
-def refreshed_ops(op: Op, builder: Builder, moved_repeat: bool) -> list[Op]:
+def corrected_ops(op: Op, builder: Builder, moved_repeat: bool) -> list[Op]:
     """The ops that do what nvFuser makes of this one. The last has its outputs."""
     lacks_expand = _may_lack_expand(op)
     if not (moved_repeat or lacks_expand) or op.kind not in SPECS or not isinstance(op.out, Tensor):
@@ -105,5 +105,5 @@ def with_stale_sizes_fixed(fusion: Fusion) -> Fusion:
         return fusion
     editor = Editor(fusion)
     for op in fusion.ops:
-        editor.replace(op, refreshed_ops(op, editor, moved_repeat))
+        editor.replace(op, corrected_ops(op, editor, moved_repeat))
     return editor.edited()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fuseir.analysis.stale import with_stale_sizes_fixed
@@ -10,7 +10,7 @@ from fuseir.diagnostics import Diagnostic, FuseirError, first_error, note, warni
 from fuseir.ir import Example, Fusion, Op, Tensor, dtypes
 from fuseir.ir.graph import in_order, live_ops, tensors
 from fuseir.ops import SPECS, spec_of
-from fuseir.ops.spec import Mismatch, Rules
+from fuseir.ops.inference import Mismatch, Rules
 from fuseir.ops.typecheck import check_types
 
 
@@ -42,8 +42,31 @@ def scheduling_of(fusion: Fusion) -> str | None:
     return None
 
 
-def mismatch_error(op: Op, why: Mismatch) -> FuseirError:
-    return FuseirError("type-mismatch", f"{op.out.name} = {op.kind}(...) is not valid: {why}", op.line)
+def defined_once(fusion: Fusion, ops: Iterable[Op]) -> set[str]:
+    """The names of a fusion's inputs and of what these ops make. Raises FuseirError if one comes twice."""
+    made: set[str] = set()
+    for line, values in ((fusion.line, fusion.inputs), *((op.line, op.outputs) for op in ops)):
+        for value in values:
+            if value.name in made:
+                raise FuseirError("defined-twice", f"{value.name} is defined twice", line)
+            made.add(value.name)
+    return made
+
+
+def producers_first(ops: Sequence[Op]) -> list[Op]:
+    """Sort ops so that each comes after those that it reads. Raises FuseirError if they form a cycle."""
+    ordered, stuck = in_order(ops)
+    if stuck:
+        raise FuseirError("cycle", f"{stuck[0].out.name} depends on a cycle of statements", stuck[0].line)
+    return ordered
+
+
+def check_op(op: Op, rules: Rules) -> None:
+    """Check an op's types against its spec, and pass its demands on sizes to `rules`. Raises FuseirError."""
+    try:
+        check_types(op, rules)
+    except Mismatch as why:
+        raise FuseirError("type-mismatch", f"{op.summary} is not valid: {why}", op.line) from None
 
 
 def validate(fusion: Fusion) -> Valid:
@@ -65,25 +88,14 @@ def validate(fusion: Fusion) -> Valid:
         raise FuseirError("no-outputs", "the fusion has no outputs", fusion.line)
     fusion = with_stale_sizes_fixed(fusion)
     live = live_ops(fusion)
-    made: set[str] = set()
-    for line, values in ((fusion.line, fusion.inputs), *((op.line, op.outputs) for op in fusion.ops)):
-        for value in values:
-            if value.name in made:
-                raise FuseirError("defined-twice", f"{value.name} is defined twice", line)
-            made.add(value.name)
+    made = defined_once(fusion, fusion.ops)
     uses = [(op.line, tensor.name) for op in live for tensor in op.tensors]
     for line, name in (*uses, *((fusion.line, output.value.name) for output in fusion.outputs)):
         if name not in made:
             raise FuseirError("undefined-value", f"{name} is used, but nothing defines it", line)
-    ordered, stuck = in_order(fusion.ops)
-    if stuck:
-        raise FuseirError("cycle", f"{stuck[0].out.name} depends on a cycle of statements", stuck[0].line)
-    rules = Rules()
+    ordered, rules = producers_first(fusion.ops), Rules()
     for op in live:
-        try:
-            check_types(op, rules)
-        except Mismatch as why_not:
-            raise mismatch_error(op, why_not) from None
+        check_op(op, rules)
     return Valid(*fusion._replace(ops=tuple(ordered)))
 
 
@@ -92,19 +104,16 @@ def live_part(fusion: Valid) -> Valid:
     live = live_ops(fusion)
     for op in live:
         spec_of(op)
-    for value in (*fusion.inputs, *(value for op in live for value in op.outputs if isinstance(value, Tensor))):
+    for value in (*fusion.inputs, *(tensor for op in live for tensor in op.results)):
         if value.dtype not in dtypes.DTYPES:
             raise FuseirError(
                 "unsupported-dtype", f"{value.name} has a dtype that fuseir does not know: {value.dtype}", fusion.line
             )
-    inputs = {value.name for value in fusion.inputs if isinstance(value, Tensor)}
-    for output in fusion.outputs:
-        if output.into is not None and output.into not in inputs:
-            raise FuseirError(
-                "bad-alias",
-                f"{output.value.name} is written into {output.into}, which is not an input tensor",
-                fusion.line,
-            )
+    inputs = {value.name for value in fusion.input_tensors}
+    for value, into, _ in fusion.outputs:
+        if into is not None and into not in inputs:
+            message = f"{value.name} is written into {into}, which is not an input tensor"
+            raise FuseirError("bad-alias", message, fusion.line)
     return Valid(*fusion._replace(ops=tuple(live)))
 
 
@@ -113,22 +122,16 @@ def assumptions(fusion: Fusion) -> list[Diagnostic]:
     said = []
     for op in live_ops(fusion) if any(op.assumed for op in fusion.ops) else ():
         messages = (SPECS[op.kind].assumptions or {}) if op.kind in SPECS else {}
-        said += [
-            warning(f"assumed-{name}", messages[name](op), op.line, op.out.name)
-            for name in op.assumed
-            if name in messages
-        ]
+        guessed = (name for name in op.assumed if name in messages)
+        said += [warning(f"assumed-{name}", messages[name](op), op.line, op.out.name) for name in guessed]
     if not fusion.knows_aliases and (pair := _possible_alias(fusion)):
-        said.append(
-            note(
-                "no-aliases", f"a dump shows an in-place update as an ordinary output; declare one as in --alias {pair}"
-            )
-        )
+        message = f"a dump shows an in-place update as an ordinary output; declare one as in --alias {pair}"
+        said.append(note("no-aliases", message))
     return said
 
 
 def _possible_alias(fusion: Fusion) -> str | None:
-    inputs = {(value.dtype, value.rank): value.name for value in reversed(fusion.inputs) if isinstance(value, Tensor)}
+    inputs = {(value.dtype, value.rank): value.name for value in reversed(fusion.input_tensors)}
     for value, into, _ in fusion.outputs:
         if into is None and isinstance(value, Tensor) and (value.dtype, value.rank) in inputs:
             return f"{value.name}={inputs[value.dtype, value.rank]}"

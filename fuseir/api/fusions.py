@@ -10,6 +10,7 @@ from fuseir.api.calls import INDEX, LIST, Caller, public, selection_of
 from fuseir.diagnostics import Diagnostic
 from fuseir.emit.formats import Request, write
 from fuseir.ir import Fusion
+from fuseir.ir.graph import require_count
 from fuseir.records import Evaluation
 from fuseir.workflows.loading import load, stream_fusions
 
@@ -67,7 +68,6 @@ def evaluate(fusion: Fusion, inputs: Sequence[Any] | None = None, *, seed: int =
     from fuseir.analysis.caveats import prepare
     from fuseir.analysis.reference import interpreter
     from fuseir.analysis.reference.inputs import describe
-    from fuseir.ir.graph import require_count
 
     if inputs is not None:
         require_count(fusion := fusion._replace(examples=describe(inputs)), len(fusion.examples))

@@ -9,7 +9,11 @@ import typer
 from fuseir.commands import options, writing
 from fuseir.commands.options import option
 from fuseir.diagnostics import Diagnostic, FuseirError, note
+from fuseir.read import iter_fusions
+from fuseir.read.source import text_chunks
+from fuseir.report.terminal import reading_progress
 from fuseir.words import count
+from fuseir.workflows.loading import standard_input
 from fuseir.workflows.options import Selection, located_in, source_name
 
 _RELEASE = "Also report what this release is known to get wrong. Installs nothing."
@@ -20,8 +24,6 @@ def _opened(file: str) -> Iterator[IO[bytes]]:
     """The input as a stream that can be read again, to show lines from it."""
     import shutil
     import tempfile
-
-    from fuseir.workflows.loading import standard_input
 
     with contextlib.ExitStack() as stack:
         try:
@@ -37,7 +39,6 @@ def _opened(file: str) -> Iterator[IO[bytes]]:
 
 
 def _show(stream: IO[bytes], source: str, found: list[Diagnostic]) -> None:
-    from fuseir.read.source import text_chunks
     from fuseir.report.check import shortened, show_findings, statements
 
     shown, left_out = shortened(found)
@@ -62,9 +63,7 @@ def check(
 
     Example: fuseir check model.log --nvfuser 0.2.6
     """
-    from fuseir.read import iter_fusions
     from fuseir.report.check import tally
-    from fuseir.report.terminal import reading_progress
     from fuseir.workflows.check import FOUND_AGAIN, findings, selected
 
     if nvfuser is not None:

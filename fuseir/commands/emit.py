@@ -1,6 +1,7 @@
 from fuseir.commands import options, writing
 from fuseir.commands.options import option
 from fuseir.report.terminal import Terminal
+from fuseir.workflows.loading import load
 from fuseir.workflows.options import Selection
 
 
@@ -15,7 +16,5 @@ def emit(
 
     Example: fuseir emit model.log --segment 2 -o repro.py
     """
-    from fuseir.workflows.loading import load
-
     fusion, source, _ = load(selection, Terminal())
     writing.write_fusion(fusion, source, "script", output, api=api, release=nvfuser)

@@ -1,3 +1,5 @@
+import io
+import sys
 from pathlib import Path
 
 import typer
@@ -6,7 +8,7 @@ from fuseir.commands import options, writing
 from fuseir.commands.options import option
 from fuseir.diagnostics import Diagnostic, note
 from fuseir.report.terminal import Terminal, say
-from fuseir.workflows.loading import read_inputs
+from fuseir.workflows.loading import load, read_inputs
 from fuseir.workflows.options import Selection, located_in, source_name
 
 _FILE = "A dump, a script, fuseir's JSON or TorchScript types. `-` is standard input."
@@ -16,9 +18,6 @@ _LARGEST_TYPE_LIST = 1 << 20
 
 def _types_in(file: str) -> str | None:
     """The file's text, if it lists TorchScript types and not a fusion."""
-    import io
-    import sys
-
     from fuseir.analysis.guard.torchscript import looks_like_types
 
     try:
@@ -52,7 +51,6 @@ def guard(
     from fuseir.analysis.guard.mismatches import fusion_mismatches, type_mismatches
     from fuseir.analysis.guard.torchscript import read_types
     from fuseir.report.check import tally
-    from fuseir.workflows.loading import load
 
     given, tensors = read_inputs(inputs)
     found: list[Diagnostic] = []

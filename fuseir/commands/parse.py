@@ -8,6 +8,7 @@ from fuseir.commands.options import option
 from fuseir.diagnostics import Diagnostic
 from fuseir.ir import Fusion
 from fuseir.report.terminal import Terminal, plain, say
+from fuseir.workflows.loading import select, stream_fusions
 from fuseir.workflows.options import Selection
 
 _NOT_UNDERSTOOD = ("unread-statement", "unknown-op")
@@ -44,8 +45,6 @@ def parse(
 
     Example: NVFUSER_DUMP=segmented_fusion python model.py | fuseir parse
     """
-    from fuseir.workflows.loading import select, stream_fusions
-
     format = "json" if as_json else format
     said: list[Diagnostic] = []
     found: dict[Diagnostic, None] = {}

@@ -9,7 +9,9 @@ from fuseir.changes import Difference
 from fuseir.commands import options, writing
 from fuseir.diagnostics import Diagnostic, FuseirError, warning
 from fuseir.ir import Fusion
+from fuseir.read.source import text_chunks
 from fuseir.report.terminal import Terminal, say
+from fuseir.workflows.loading import select, stream_fusions
 from fuseir.workflows.options import Selection, located_in
 
 if TYPE_CHECKING:
@@ -57,8 +59,6 @@ def _all_stages(fusions: Sequence[Fusion], said: list[Diagnostic]) -> list["Stag
 
 def _script_lines(file: str, stages: Sequence["Stage"]) -> dict[int, str]:
     """The source line of each op of a script. A pipe cannot be read again, and JSON names the lines of another text."""
-    from fuseir.read.source import text_chunks
-
     wanted = {op.line for stage in stages if stage.fusion.stage == "script" for op in stage.fusion.ops}
     lines: dict[int, str] = {}
     if not wanted or file == "-" or not os.path.isfile(file):
@@ -81,7 +81,6 @@ def view(output: options.OutputPath = None, *, selection: Selection) -> None:
     Example: fuseir view model.log -o model.html
     """
     from fuseir.report.page import Stage, to_page
-    from fuseir.workflows.loading import select, stream_fusions
 
     if output is None and sys.stdout.isatty():
         raise FuseirError("bad-usage", "name the page to write, as in -o page.html")

@@ -16,7 +16,7 @@ from fuseir.emit.formats import Request
 from fuseir.emit.guards import script_preamble
 from fuseir.emit.targets import targets_for
 from fuseir.emit.writer import Writer
-from fuseir.ir import Example, Fusion, Layout, Scalar, Tensor
+from fuseir.ir import Example, Fusion, Layout, Op, Scalar, Tensor
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import in_order, is_printed, live_ops, number, pruned
 from fuseir.ir.layout import layout_of, memory_order
@@ -57,25 +57,21 @@ def _body(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
     for value, example in zip(fusion.inputs, sizes.examples, strict=True):
         writer.define_input(value, _definition(fusion, value, example, writer))
     # A dump is in dependency order. Tensor numbers give back the order in which it was written.
-    for op in (
-        fusion.ops
-        if not is_printed(fusion)
-        else in_order(fusion.ops, lambda op: number(op.out.name) if isinstance(op.out, Tensor) else -1)[0]
-    ):
+    ops: Sequence[Op] = fusion.ops
+    if is_printed(fusion):
+        ops, _ = in_order(ops, lambda op: number(op.out.name) if isinstance(op.out, Tensor) else -1)
+    for op in ops:
         writer.define(op)
     for value, into, order in fusion.outputs:
-        name = writer.text(Defined(value))
         if into is not None:
-            writer.lines.append(f"fd.add_output({name}, {into})")
-        elif order is not None:
-            ordered = writer.text(ops_call("stride_order", Defined(value), stride_order=list(order)))
-            writer.lines.append(
-                f"fd.add_output({ordered})"
-                if target.api == "direct"
-                else f"fd.add_output({name}, stride_order={writer.text(list(order))})"
-            )
+            arguments = f"{writer.text(Defined(value))}, {into}"
+        elif order is None:
+            arguments = writer.text(Defined(value))
+        elif target.api == "direct":
+            arguments = writer.text(ops_call("stride_order", Defined(value), stride_order=list(order)))
         else:
-            writer.lines.append(f"fd.add_output({name})")
+            arguments = f"{writer.text(Defined(value))}, stride_order={writer.text(list(order))}"
+        writer.lines.append(f"fd.add_output({arguments})")
     return writer.lines
 
 

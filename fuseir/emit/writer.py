@@ -122,11 +122,8 @@ class Writer:
 
     def _leaf(self, value: Const | Scalar) -> str:
         if isinstance(value, Scalar):
-            return (
-                self._scalars[value.name]
-                if value.name in self._scalars
-                else self.text(integer(self.scope.number(value)))
-            )
+            is_written = value.name in self._scalars
+            return self._scalars[value.name] if is_written else self.text(integer(self.scope.number(value)))
         # Both frontends take a bare True for an integer.
         if value.dtype == "bool" or value.dtype not in (dtypes.of_number(value.value), "index"):
             return f"fd.define_scalar({literal(value.value)}, dtype={self._dtype(value.dtype)})"
@@ -171,6 +168,6 @@ class Writer:
         self.lines.append(
             f"{', '.join(value.name if value.name in self.scope.needed else '_' for value in op.outputs)} = {text}"
         )
-        for value in op.outputs:
-            if isinstance(value, Tensor) and value.name in self.scope.needed:
+        for value in op.results:
+            if value.name in self.scope.needed:
                 self._offer_sizes(value)

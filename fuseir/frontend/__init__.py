@@ -9,7 +9,7 @@ from typing import Any
 
 from fuseir.frontend import arithmetic, movement, statistics
 from fuseir.frontend.definition import Definition
-from fuseir.ops.spec import Mismatch
+from fuseir.ops.inference import Mismatch
 
 CALLS: dict[str, Callable[..., Any]] = {**arithmetic.CALLS, **movement.CALLS, **statistics.CALLS}
 """The functions of `fd.ops`. Each takes the definition first."""
@@ -34,6 +34,10 @@ _OTHER_NAMES = {
     "input": ("arg",),
     "arg1": ("arg",),
     "arg": ("fill_value",),
+    **dict.fromkeys(("minval", "mean"), ("a",)),
+    **dict.fromkeys(("maxval", "std"), ("b",)),
+    "rng_seed": ("seed",),
+    "rng_offset": ("offset",),
     "log_sumexp": ("logsumexp",),
 }
 

@@ -10,9 +10,9 @@ from fuseir.frontend.definition import DataType, Definition, value_of
 from fuseir.ir import Const, Tensor, dtypes
 from fuseir.ir.arithmetic import NoValue, compute
 from fuseir.ops import SPECS
-from fuseir.ops.pointwise import PROMOTION, operand_dtype
+from fuseir.ops.inference import Mismatch
+from fuseir.ops.pointwise import OPERANDS, PROMOTION, operand_dtype
 from fuseir.ops.promotion import common_dtype
-from fuseir.ops.spec import Mismatch, Unsupported
 
 
 def convert(fd: Definition, value: Any, dtype: str) -> Any:
@@ -46,7 +46,7 @@ def _broadcast_together(fd: Definition, values: list[Any]) -> list[Any]:
 def apply(fd: Definition, kind: str, *given: Any) -> Any:
     """Add a pointwise op, after promoting and broadcasting its operands. Integer constants are folded."""
     operands = list(map(value_of, given))
-    names = "x" if SPECS[kind].family == "unary" else "ab" if SPECS[kind].family == "binary" else "abc"
+    names = OPERANDS[SPECS[kind].family]
     if len(operands) != len(names):
         raise Mismatch(f"it takes {len(names)} operands, not {len(operands)}")
     if len(names) == 3:
@@ -144,9 +144,7 @@ def _logical_right_shift(fd: Definition, arg: Any, shift: Any) -> Any:
 
 
 CALLS: dict[str, Callable[..., Any]] = {
-    **{
-        kind: _plain(kind) for kind in PROMOTION if not isinstance(SPECS[kind].emit, Unsupported) and kind != "ceil_div"
-    },
+    **{kind: _plain(kind) for kind in PROMOTION if SPECS[kind].samples},
     "add_alpha": _with_alpha("add"),
     "addcmul": _addcmul,
     "bitwise_and": _bitwise("bitwise_and", "logical_and"),

@@ -14,7 +14,7 @@ from fuseir.ir.layout import layout_of, memory_order, strides_for
 from fuseir.ir.values import ONE, Axis, Const, Expr, Scalar, ScalarValue, Tensor, integer
 from fuseir.ops import SPECS
 from fuseir.ops.builder import Builder
-from fuseir.ops.spec import Mismatch
+from fuseir.ops.inference import Mismatch
 from fuseir.ops.typecheck import check_arguments
 
 
@@ -157,8 +157,7 @@ class Definition(Builder):
         name = dtype_of(dtype, value_of(value).dtype)
         return Const(dtypes.coerce(value, name), name)
 
-    def define_constant(self, value: Any, dtype: DataType | None = None) -> Any:
-        return self.define_scalar(value, dtype)
+    define_constant = define_scalar
 
     def define_vector(self, values: Any, dtype: DataType | None = None) -> list[Any]:
         if type(values) is int:

@@ -10,9 +10,9 @@ from fuseir.frontend.definition import DataType, Definition, axis_number, dtype_
 from fuseir.ir import ONE, ZERO, Const, Expr, ScalarValue, Tensor, dtypes
 from fuseir.ir.arithmetic import constant, size_op
 from fuseir.ops.indexing import EMBEDDING_OPTIONS
+from fuseir.ops.inference import Mismatch
 from fuseir.ops.resize import zero_of
 from fuseir.ops.shapes import remaining_size
-from fuseir.ops.spec import Mismatch
 
 
 def broadcast(fd: Definition, arg: Tensor, is_broadcast_dim: Sequence[bool]) -> Any:
@@ -176,50 +176,31 @@ def _triu(fd: Definition, arg: Tensor, diagonal: int = 0) -> Any:
     return apply(fd, "where", apply(fd, "le", rows, columns), arg, zero_of(arg.dtype))
 
 
-def _random(fd: Definition, kinds: tuple[str, str], a: Any, b: Any, shape: Any, rest: Sequence[Any], dtype: Any) -> Any:
-    # The dtype came before the seed in 2023, and after it since.
-    dtype = dtype or next((entry for entry in rest if isinstance(entry, DataType)), None)
-    state = [entry for entry in rest if entry is not None and not isinstance(entry, DataType)]
-    a, b = value_of(a), value_of(b)
-    is_standard = (constant(a), constant(b)) == (0, 1)
-    args = {} if is_standard else {"a": a, "b": b}
-    seeded = dict(zip(("seed", "offset"), map(value_of, state), strict=False))
-    name = dtype_of(dtype, "float32")
-    if dtypes.category(name) != dtypes.FLOATING:
-        raise Mismatch("random numbers need a floating dtype")
-    return fd.add(kinds[0] if is_standard else kinds[1], shape=sizes_of(shape), **args, dtype=name, **seeded)
+def _random(standard: str, general: str) -> Callable[..., Any]:
+    """The call for a distribution with two parameters. Where they are 0 and 1, it makes an op of the standard kind."""
 
+    def call(
+        fd: Definition, a: Any, b: Any, shape: Any, *rest: Any, seed: Any = None, offset: Any = None, dtype: Any = None
+    ) -> Any:
+        # The dtype came before the seed in 2023, and after it since.
+        dtype = dtype or next((entry for entry in rest if isinstance(entry, DataType)), None)
+        state = [entry for entry in (*rest, seed, offset) if entry is not None and not isinstance(entry, DataType)]
+        a, b = value_of(a), value_of(b)
+        args = {} if (constant(a), constant(b)) == (0, 1) else {"a": a, "b": b}
+        seeded = dict(zip(("seed", "offset"), map(value_of, state), strict=False))
+        name = dtype_of(dtype, "float32")
+        if dtypes.category(name) != dtypes.FLOATING:
+            raise Mismatch("random numbers need a floating dtype")
+        return fd.add(general if args else standard, shape=sizes_of(shape), **args, dtype=name, **seeded)
 
-def _uniform(
-    fd: Definition,
-    minval: Any,
-    maxval: Any,
-    shape: Any,
-    *rest: Any,
-    rng_seed: Any = None,
-    rng_offset: Any = None,
-    dtype: Any = None,
-) -> Any:
-    return _random(fd, ("uniform", "uniform_range"), minval, maxval, shape, (*rest, rng_seed, rng_offset), dtype)
-
-
-def _normal(
-    fd: Definition,
-    mean: Any,
-    std: Any,
-    shape: Any,
-    *rest: Any,
-    rng_seed: Any = None,
-    rng_offset: Any = None,
-    dtype: Any = None,
-) -> Any:
-    return _random(fd, ("normal", "normal_general"), mean, std, shape, (*rest, rng_seed, rng_offset), dtype)
+    return call
 
 
 def _like(sample: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda fd, arg, rng_seed=None, rng_offset=None: sample(
-        fd, 0, 1, arg.shape, rng_seed, rng_offset, DataType(arg.dtype)
-    )
+    return lambda fd, arg, seed=None, offset=None: sample(fd, 0, 1, arg.shape, seed, offset, DataType(arg.dtype))
+
+
+_uniform, _normal = _random("uniform", "uniform_range"), _random("normal", "normal_general")
 
 
 CALLS: dict[str, Callable[..., Any]] = {

@@ -12,8 +12,8 @@ from fuseir.frontend.movement import broadcast
 from fuseir.ir import Const, Tensor, dtypes
 from fuseir.ir.arithmetic import product
 from fuseir.ops.attention import BACKWARD_ARGS
+from fuseir.ops.inference import Mismatch
 from fuseir.ops.reductions import identity
-from fuseir.ops.spec import Mismatch
 
 
 def _axes(arg: Tensor, dims: Any) -> tuple[int, ...]:

@@ -80,7 +80,7 @@ def compute(kind: str, args: Sequence[Any], dtype: str) -> Any:
 
 
 def evaluate(value: ScalarValue, env: Env) -> Any:
-    """Raises NoValue if it cannot be computed. Results are remembered in `env`."""
+    """Compute a scalar's number from those in `env`, which also remembers the results. Raises NoValue if it can't."""
 
     def leaf(known: Any) -> Any:
         if isinstance(known, Const):
@@ -100,7 +100,7 @@ def try_evaluate(value: ScalarValue, env: Env) -> Any:
 
 
 def constant(value: ScalarValue) -> Any:
-    """Its number, or None if that depends on an input."""
+    """The number that a scalar always has, or None if it depends on an input."""
     if isinstance(value, Const):
         return value.value
     return try_evaluate(value, {}) if isinstance(value, Expr) and not value.names else None

@@ -50,7 +50,7 @@ REAL_PART = {"complex64": "float32", "complex128": "float64"}
 
 
 def category(dtype: str) -> int | None:
-    """None for a pointer, an array or an unknown dtype."""
+    """Whether a dtype is BOOL, INTEGER, FLOATING or COMPLEX. None for a pointer, an array or an unknown one."""
     known = DTYPES.get(dtype)
     return known.category if known else None
 

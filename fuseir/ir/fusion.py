@@ -72,6 +72,16 @@ class Op(NamedTuple):
     def out(self) -> Any:
         return self.outputs[0]
 
+    @property
+    def results(self) -> list[Tensor]:
+        """The tensors among its outputs."""
+        return [value for value in self.outputs if isinstance(value, Tensor)]
+
+    @property
+    def summary(self) -> str:
+        """How a message names it, such as `T3 = pad(...)`."""
+        return f"{self.out.name} = {self.spelling if self.kind == 'opaque' else self.kind}(...)"
+
     def map_operands(self, change: Callable[[Value], Value]) -> Op:
         return self._replace(args={name: _map(arg, change) for name, arg in self.args.items()})
 
@@ -194,6 +204,10 @@ class Fusion(NamedTuple):
     """`direct` or `legacy`, where the source says."""
     diagnostics: tuple[Diagnostic, ...] = ()
     """What reading it brought up. An error here makes it unusable."""
+
+    @property
+    def input_tensors(self) -> list[Tensor]:
+        return [value for value in self.inputs if isinstance(value, Tensor)]
 
     def __hash__(self) -> int:
         return hash((self.inputs, self.outputs, self.ops))

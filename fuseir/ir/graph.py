@@ -39,6 +39,11 @@ def extent_names(tensor: Tensor) -> set[str]:
     return {name for axis in tensor.domain if not isinstance(axis.size, Const) for name in names_in(axis.size)}
 
 
+def size_names(value: Tensor | Scalar) -> set[str]:
+    """The names that stand alone as sizes in a value's shape."""
+    return {size.name for size in value.shape if isinstance(size, Scalar)} if isinstance(value, Tensor) else set()
+
+
 def number(name: str) -> int:
     """The 12 of `T12` or `i12`, and -1 for a name such as `blockDim.x`."""
     digits = name[len(name.rstrip("0123456789")) :]
@@ -55,9 +60,8 @@ def live_ops(fusion: Fusion) -> list[Op]:
         if op is not None and id(op) not in live:
             live.add(id(op))
             pending += op.uses
-            for value in op.outputs:
-                if isinstance(value, Tensor):
-                    pending += extent_names(value)
+            for tensor in op.results:
+                pending += extent_names(tensor)
     return [op for op in fusion.ops if id(op) in live]
 
 
@@ -131,3 +135,9 @@ def with_dead_ends_returned(fusion: Fusion) -> Fusion:
 def is_printed(fusion: Fusion) -> bool:
     """Whether its axes are nvFuser's own, and not inferred from a definition."""
     return fusion.stage not in ("script", "capture")
+
+
+def without_lines(fusion: Fusion) -> Fusion:
+    """Drop the line numbers, for a fusion whose text the user never sees."""
+    segments = tuple(segment._replace(line=None) for segment in fusion.segments)
+    return fusion._replace(line=None, ops=tuple(op._replace(line=None) for op in fusion.ops), segments=segments)

@@ -99,7 +99,7 @@ class Axis(NamedTuple):
 
     @property
     def is_expanded(self) -> bool:
-        """Before 2024 an expanded axis printed as a broadcast whose extent is not 1."""
+        """Whether it is a broadcast with a size. Before 2024 that printed as a broadcast whose extent is not 1."""
         return self.expanded is not None or (self.kind == "b" and self.extent != ONE)
 
     @property

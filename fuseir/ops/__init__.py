@@ -20,7 +20,8 @@ from fuseir.ops import (
     shapes,
     unary,
 )
-from fuseir.ops.spec import Mismatch, OpSpec, Rules, Unsupported
+from fuseir.ops.inference import Mismatch, Rules
+from fuseir.ops.spec import OpSpec, Unsupported
 from fuseir.ops.traits import Trait
 
 _FAMILIES = (unary, binary, copies, shapes, resize, reductions, indexing, factories, products, attention, kernel)
@@ -42,7 +43,7 @@ def essential_args(op: Op) -> dict[str, Any]:
 
 
 def spec_of(op: Op) -> OpSpec:
-    """For commands that need an op's meaning."""
+    """An op's spec, for what needs its meaning. Raises FuseirError if it is opaque."""
     if op.kind not in SPECS:
         made = op.outputs[0].name if op.outputs else "a value"
         raise FuseirError("unknown-op", f"fuseir does not know the op `{op.spelling}`, which makes {made}", op.line)
@@ -50,7 +51,7 @@ def spec_of(op: Op) -> OpSpec:
 
 
 def refusal(op: Op, verb: str, why: Unsupported) -> FuseirError:
-    return FuseirError("unsupported-op", f"cannot {verb} {op.out.name} = {op.kind}(...): {why.reason}", op.line)
+    return FuseirError("unsupported-op", f"cannot {verb} {op.summary}: {why.reason}", op.line)
 
 
 def infer_axes(spec: OpSpec, args: Args, rules: Rules) -> list[Sequence[Axis]]:

@@ -10,8 +10,9 @@ from typing import Any
 from fuseir.ir import Args, Axis, Op, Tensor, integer
 from fuseir.ir.graph import number
 from fuseir.ops.calls import Call, Defined, Scope, ops_call, unsupported
+from fuseir.ops.inference import Result, Rules, like, sized
 from fuseir.ops.pointwise import dtype_of
-from fuseir.ops.spec import Form, Nearby, OpSpec, Result, Rules, like, sized, torch
+from fuseir.ops.spec import Form, Nearby, OpSpec, torch
 from fuseir.ops.traits import Trait
 
 
@@ -81,11 +82,7 @@ def _forward(args: Args, op: Op) -> Any:
     weights = scores.softmax(-1).masked_fill(scores.isneginf().all(-1, keepdim=True), 0)
     weights = torch.nn.functional.dropout(weights, args.get("dropout_p", 0.0))
     output = (weights @ _per_query_head(args["v"], args["q"])).to(args["q"].dtype)
-    state = [
-        torch.zeros([2] * value.rank, dtype=getattr(torch, value.dtype))
-        for value in op.outputs[2:]
-        if isinstance(value, Tensor)
-    ]
+    state = [torch.zeros([2] * x.rank, dtype=getattr(torch, x.dtype)) for x in op.results[2:]]
     return output, scores.logsumexp(-1), *state
 
 

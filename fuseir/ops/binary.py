@@ -2,37 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fuseir.ir import ONE, Args, Op
 from fuseir.ir.dtypes import INTEGER, category
 from fuseir.ops.calls import Call, Emit, Scope, Variable, ops_call, unsupported
-from fuseir.ops.pointwise import Promotion, boolean, dtype_of, emit_call, named, pointwise, shared_dtype
-from fuseir.ops.spec import Form, OpSpec, Unsupported, call_form, torch
+from fuseir.ops.pointwise import boolean, dtype_of, emit_call, named, pointwise, shared_dtype
+from fuseir.ops.spec import Unsupported, torch
 from fuseir.ops.traits import Trait
 
 
 def _operands_dtype(args: Args) -> str:
-    return shared_dtype(args["a"], args["b"])
+    return shared_dtype(*args.values())
 
 
-def _binary(
-    kind: str,
-    *names: str,
-    compute: Callable[..., Any] | None = None,
-    promotion: Promotion = "default",
-    dtype: Callable[[Args], str] = _operands_dtype,
-    on: tuple[str, ...] = ("x, y", "half, row", "count, two"),
-    emit: Emit = emit_call,
-    traits: tuple[Trait, ...] = (),
-) -> OpSpec:
-    if names and not names[0][0].isalpha():
-        form = Form(names, "$0\n   = $a\n   % $b;")
-    else:
-        form = call_form(*names or (kind,), args="$a\n  , $b", end=";")
-    samples = tuple(f"fd.ops.{kind}({operands})" for operands in on)
-    return pointwise(kind, "binary", form, compute or named(kind), promotion, samples, dtype, emit, traits)
+def _chosen_dtype(args: Args) -> str:
+    return shared_dtype(args["b"], args["c"])
+
+
+_binary = partial(
+    pointwise, "binary", promotion="default", dtype=_operands_dtype, on=("x, y", "half, row", "count, two")
+)
 
 
 def _div(a: Any, b: Any) -> Any:
@@ -87,17 +78,9 @@ def _emit_ternary(op: Op, scope: Scope) -> Call:
     return ops_call("where", ops_call("gt", raised, c), c, raised)
 
 
-def _ternary(
-    kind: str,
-    compute: Callable[..., Any] | Unsupported,
-    promotion: Promotion,
-    dtype: Callable[[Args], str],
-    *on: str,
-) -> OpSpec:
-    form = call_form(kind, args="$a\n  , $b\n  , $c", end=";")
-    emit = compute if isinstance(compute, Unsupported) else _emit_ternary
-    samples = tuple(f"fd.ops.{kind}({operands})" for operands in on)
-    return pointwise(kind, "ternary", form, compute, promotion, samples, dtype, emit)
+_ternary = partial(
+    pointwise, "ternary", promotion="none", dtype=dtype_of("a"), on=("x, quarter, scale",), emit=_emit_ternary
+)
 
 
 def _lerp(start: Any, end: Any, weight: Any) -> Any:
@@ -110,6 +93,7 @@ def _where(condition: Any, a: Any, b: Any) -> Any:
     return torch.where(condition, a, b)
 
 
+_LOWERED = Unsupported("it appears only in lowered kernels")
 _SIGNED = (Trait.READS_SIGN,)
 _INTEGERS = ("count, count", "count, two")
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -146,10 +130,10 @@ SPECS = (
     _binary("logical_or", "||", promotion="bool", dtype=boolean, on=("mask, x",)),
     *(_binary(kind, sign, on=_INTEGERS) for kind, sign in _BITWISE.items()),
     _ternary(
-        "where", _where, "select", lambda args: shared_dtype(args["b"], args["c"]), "mask, x, row", "mask, half, scale"
+        "where", compute=_where, promotion="select", dtype=_chosen_dtype, on=("mask, x, row", "mask, half, scale")
     ),
-    _ternary("lerp", _lerp, "default", lambda args: shared_dtype(*args.values()), "x, y, scale"),
-    _ternary("clamp", lambda x, low, high: x.maximum(low).minimum(high), "none", dtype_of("a"), "x, quarter, scale"),
-    _ternary("threshold", lambda x, at, to: torch.where(x <= at, to, x), "none", dtype_of("a"), "x, quarter, scale"),
-    _ternary("philox", Unsupported("it appears only in lowered kernels"), "none", dtype_of("a")),
+    _ternary("lerp", compute=_lerp, promotion="default", dtype=_operands_dtype, on=("x, y, scale",)),
+    _ternary("clamp", compute=lambda x, low, high: x.maximum(low).minimum(high)),
+    _ternary("threshold", compute=lambda x, at, to: torch.where(x <= at, to, x)),
+    _ternary("philox", compute=_LOWERED, emit=_LOWERED, on=()),
 )

@@ -11,7 +11,7 @@ from fuseir.ir.fusion import Fusion, Op
 from fuseir.ir.graph import defined, extent_names, number
 from fuseir.ir.values import Axis, Expr, Scalar, ScalarValue, Tensor, integer
 from fuseir.ops import SPECS, infer_axes, scalar_op
-from fuseir.ops.spec import Rules
+from fuseir.ops.inference import Rules
 from fuseir.ops.traits import Trait
 
 _LARGEST_INLINE = 24

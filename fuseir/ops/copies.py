@@ -10,20 +10,9 @@ from typing import Any
 from fuseir.ir import Args, Axis, Op, Tensor, dtypes
 from fuseir.ir.layout import stride_order_of
 from fuseir.ops.calls import Call, DataType, Scope, ops_call
+from fuseir.ops.inference import Result, Rules, axes_of_x, given_dtype
 from fuseir.ops.pointwise import ARITHMETIC, NO_CALL, as_tensor
-from fuseir.ops.spec import (
-    Form,
-    Nearby,
-    OpSpec,
-    Result,
-    Rules,
-    axes_of_x,
-    call_form,
-    given_dtype,
-    torch,
-    torch_dtype,
-    with_implied,
-)
+from fuseir.ops.spec import Form, Nearby, OpSpec, call_form, torch, torch_dtype, with_implied
 from fuseir.ops.traits import Trait
 
 _WORDS = {
@@ -116,7 +105,7 @@ def _copy_axes(args: Args, rules: Rules) -> Sequence[Axis]:
 _COPY_ARGS = " $x<<, cache_op=$cache>> "
 _COPY_NAMES = ("Set", "CpAsync", "CpAsyncBulk", "CpAsyncBulkTensorTile", "LdMatrix", "StMatrix", "LdTMem", "StTMem")
 _conversion = partial(OpSpec, family="cast", results=(Result(dtype=given_dtype),), recover=_recover_cast)
-_copy = partial(OpSpec, family="set", reference=lambda args, op: args["x"], emit=_emit_set, attributes=("cache",))
+_copy = partial(OpSpec, family="set", reference=lambda args, op: args["x"], emit=_emit_set)
 
 SPECS = (
     _conversion(
@@ -136,7 +125,6 @@ SPECS = (
         forms=(call_form("bit_cast", args="$x", end=";"),),
         reference=lambda args, op: args["x"].view(torch_dtype(args["dtype"])),
         emit=NO_CALL,
-        samples=(),
         traits=(*ARITHMETIC, Trait.RECOMPUTED, Trait.READS_BITS),
     ),
     _copy(

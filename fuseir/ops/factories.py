@@ -8,20 +8,10 @@ from typing import Any
 
 from fuseir.ir import ONE, ZERO, Args, Axis, Const, Op, dtypes
 from fuseir.ops.calls import Call, DataType, Defined, Scope, Variable, Vector, ops_call
+from fuseir.ops.inference import Result, Rules, given_dtype, sized
 from fuseir.ops.pointwise import as_tensor
 from fuseir.ops.shapes import broadcast_call
-from fuseir.ops.spec import (
-    Nearby,
-    OpSpec,
-    Result,
-    Rules,
-    call_form,
-    given_dtype,
-    sized,
-    torch,
-    torch_dtype,
-    with_implied,
-)
+from fuseir.ops.spec import Nearby, OpSpec, call_form, torch, torch_dtype, with_implied
 from fuseir.ops.traits import Trait
 
 
@@ -79,7 +69,7 @@ def _random(kind: str, name: str, parameters: str, sample: str) -> OpSpec:
 
     form = call_form(name, args=f"$shape, {parameters}$dtype<<, $seed>>", end=";")
     traits = (Trait.RANDOM, Trait.PLAIN_AXES)
-    return OpSpec(kind, "random", (form,), reference, emit, (sample,), _RESULTS, attributes=("dtype",), traits=traits)
+    return OpSpec(kind, "random", (form,), reference, emit, (sample,), _RESULTS, traits=traits)
 
 
 _RESULTS = (Result(_given_shape, given_dtype),)
@@ -102,7 +92,6 @@ SPECS = (
         emit=_emit_iota,
         samples=("fd.ops.iota(x.size(1), two, two, DataType.Int32)", "fd.ops.triu(x, 1)"),
         results=(Result(lambda args, rules: [sized(args["length"])], given_dtype),),
-        attributes=("dtype",),
         traits=(Trait.PLAIN_AXES, Trait.ALWAYS_FUSED, Trait.FIXED_RANK),
     ),
     _factory(
@@ -110,8 +99,6 @@ SPECS = (
         forms=(call_form("eye", args="$rows, $dtype", end=";"),),
         reference=lambda args, op: torch.eye(*args["shape"], dtype=torch_dtype(args["dtype"])),
         emit=_emit_eye,
-        samples=(),
-        attributes=("dtype",),
         recover=lambda op, nearby: with_implied(op, shape=op.out.shape),
         traits=(Trait.PLAIN_AXES,),
         restated=("rows",),

@@ -9,8 +9,9 @@ from typing import Any
 from fuseir.ir import Args, Axis, Op, Tensor, dtypes
 from fuseir.ir.arithmetic import product
 from fuseir.ops.calls import Call, DataType, Defined, Scope, Vector, ops_call, unsupported
+from fuseir.ops.inference import Mismatch, Result, Rules, axes_of_x, like
 from fuseir.ops.pointwise import as_tensor
-from fuseir.ops.spec import Form, Mismatch, Nearby, OpSpec, Result, Rules, axes_of_x, call_form, like, torch
+from fuseir.ops.spec import Form, Nearby, OpSpec, call_form, torch
 from fuseir.ops.traits import Trait
 
 
@@ -168,7 +169,7 @@ EMBEDDING_OPTIONS = ("padding_idx", "max_norm", "norm_type", "scale_grad_by_freq
 _EMBEDDING = "".join(f"<<,\n            {name} = ${name}>>" for name in EMBEDDING_OPTIONS)
 _SCATTER = "$x, dim = $dim, src = $src, idx = $index<<, accumulate = $accumulate>> "
 _indexing = partial(OpSpec, family="index", emit=_emit_indexed, traits=(Trait.RUN_BY_TORCH,))
-_gathering = partial(_indexing, reference=_gather, attributes=("dim",))
+_gathering = partial(_indexing, reference=_gather)
 
 SPECS = (
     _indexing(
@@ -187,7 +188,6 @@ SPECS = (
         reference=lambda args, op: args["x"].index_select(args["dim"], args["index"].reshape(-1)),
         samples=("fd.ops.index_select(x, picks, 1)", "fd.ops.index_select(row, picks, 0)"),
         results=(Result(_index_select_axes),),
-        attributes=("dim",),
         reads=_index_select_reads,
         traits=(Trait.PLAIN_AXES,),
     ),
@@ -210,7 +210,6 @@ SPECS = (
         emit=_emit_scatter,
         samples=("fd.ops.scatter(x, order, y, 0)",),
         results=(Result(_scatter_axes),),
-        attributes=("dim", "accumulate"),
         recover=_recover_scatter,
     ),
     _indexing(
@@ -218,7 +217,6 @@ SPECS = (
         forms=(call_form("indexPutAccumulate", args=" $x, $index, $src "),),
         reference=lambda args, op: args["x"].index_put((args["index"].reshape(-1),), args["src"], accumulate=True),
         emit=_emit_index_put,
-        samples=(),
         results=(Result(_index_put_axes),),
     ),
     _indexing(

@@ -9,7 +9,7 @@ _MERGED_WELFORD = (
 )
 
 SPECS = tuple(
-    OpSpec(kind, "kernel", (Form((name,), template),), _INTERNAL, _INTERNAL, (), results=())
+    OpSpec(kind, "kernel", (Form((name,), template),), _INTERNAL, _INTERNAL, results=())
     for kind, name, template in (
         ("metadata", "getMetaData", "$0 = %($x)"),
         ("attribute", ".", "$0 = $x%$field"),

@@ -7,14 +7,17 @@ from typing import Any, Literal
 
 from fuseir.ir import Args, Axis, Op, Tensor, Value, dtypes
 from fuseir.ops.calls import Call, DataType, Emit, Scope, ops_call
+from fuseir.ops.inference import Result, Rules, like
 from fuseir.ops.promotion import common_dtype
-from fuseir.ops.spec import Form, OpSpec, Result, Rules, Unsupported, like, torch, torch_dtype
+from fuseir.ops.spec import Form, OpSpec, Unsupported, call_form, torch, torch_dtype
 from fuseir.ops.traits import Trait
 
 Promotion = Literal["none", "default", "float", "bool", "select"]
 NO_CALL = Unsupported("no Python frontend call makes it")
 ARITHMETIC = (Trait.POINTWISE, Trait.ARITHMETIC, Trait.PLAIN_AXES)
 
+OPERANDS = {"unary": "x", "binary": "ab", "ternary": "abc"}
+"""The names of the operands in each family, a letter each."""
 PROMOTION: dict[str, Promotion] = {}
 """What the frontend call of each kind does to its operands first."""
 
@@ -83,27 +86,34 @@ def emit_call(op: Op, scope: Scope) -> Call:
 
 
 def pointwise(
-    kind: str,
     family: str,
-    form: Form,
-    compute: Callable[..., Any] | Unsupported,
+    kind: str,
+    *names: str,
     promotion: Promotion,
-    samples: tuple[str, ...],
+    on: Sequence[str],
+    compute: Callable[..., Any] | Unsupported | None = None,
     dtype: Callable[[Args], str],
     emit: Emit | Unsupported = emit_call,
     traits: tuple[Trait, ...] = (),
 ) -> OpSpec:
-    """Make the spec of a pointwise op. `compute` is its torch reference, on operands that are promoted already."""
-    PROMOTION[kind] = promotion
+    """Make the spec of a pointwise op that is printed under `names`, or else as its kind.
+
+    `on` holds the operands of each sample. `compute` is its torch reference, on operands that are promoted already.
+    """
+    PROMOTION[kind], names = promotion, names or (kind,)
+    if names[0][0].isalpha():
+        form = call_form(*names, args="\n  , ".join(f"${name}" for name in OPERANDS[family]), end=";")
+    else:
+        form = Form(names, "$0\n   = %$x;" if family == "unary" else "$0\n   = $a\n   % $b;")
 
     def spell(op: Op) -> str:
         """Pick the op's printed name: C's single-precision functions end in `f`."""
-        name = form.names[0]
-        return name + "f" if op.out.dtype == "float32" and name + "f" in form.names else name
+        return names[0] + "f" if op.out.dtype == "float32" and names[0] + "f" in names else names[0]
 
-    reference = compute if isinstance(compute, Unsupported) else _reference(compute, promotion)
-    results = (Result(_axes, dtype),)
-    return OpSpec(kind, family, (form,), reference, emit, samples, results, spell=spell, traits=(*ARITHMETIC, *traits))
+    reference = compute if isinstance(compute, Unsupported) else _reference(compute or named(kind), promotion)
+    samples, results = tuple(f"fd.ops.{kind}({operands})" for operands in on), (Result(_axes, dtype),)
+    traits = (*ARITHMETIC, *([Trait.RECOMPUTED] if family == "unary" else []), *traits)
+    return OpSpec(kind, family, (form,), reference, emit, samples, results, spell=spell, traits=traits)
 
 
 def named(function: str) -> Callable[..., Any]:

@@ -9,23 +9,10 @@ from typing import Any
 
 from fuseir.ir import Args, Axis, Op
 from fuseir.ops.calls import Call, Scope, ops_call, unsupported
+from fuseir.ops.inference import BROADCAST, Mismatch, Result, Rules, like, reduced
 from fuseir.ops.pointwise import dtype_of, joined_axes
 from fuseir.ops.reductions import recover_dims
-from fuseir.ops.spec import (
-    BROADCAST,
-    Form,
-    Mismatch,
-    OpSpec,
-    Resizing,
-    Result,
-    Rules,
-    Unsupported,
-    call_form,
-    like,
-    reduced,
-    torch,
-    torch_dtype,
-)
+from fuseir.ops.spec import Form, OpSpec, Resizing, Unsupported, call_form, torch, torch_dtype
 from fuseir.ops.traits import Trait
 
 
@@ -130,7 +117,7 @@ def _emit_grouped_mm(op: Op, scope: Scope) -> Call:
 
 
 def _block_scaled(kind: str, name: str, template: str) -> OpSpec:
-    return OpSpec(kind, "block-scaled", (Form((name,), template),), _BLOCK_SCALED, _BLOCK_SCALED, (), results=())
+    return OpSpec(kind, "block-scaled", (Form((name,), template),), _BLOCK_SCALED, _BLOCK_SCALED, results=())
 
 
 _BY_ITSELF = (Trait.OWN_KERNEL, Trait.RUN_BY_TORCH)
@@ -160,7 +147,6 @@ SPECS = (
         forms=(call_form("mma", args="$a,\n         $b"),),
         reference=_mma,
         emit=_emit_mma,
-        samples=(),
         results=(Result(_mma_axes, lambda args: "float32"),),
         recover=recover_dims,
         traits=(Trait.PLAIN_AXES,),
@@ -170,7 +156,6 @@ SPECS = (
         forms=(Form(("GroupedMmaOp",), f"{_OUTPUTS} = %(mat1=$a, mat2=$b, offsets=$offsets{_SCALES})"),),
         reference=_grouped_mm,
         emit=_emit_grouped_mm,
-        samples=(),
         results=(Result(_grouped_axes, dtype_of("a")),),
     ),
     _block_scaled("scaled_mm", "ScaledMmaOp", f"{_OUTPUTS} = %(mat1=$a, mat2=$b{_SCALES})")._replace(traits=_BY_ITSELF),
@@ -186,5 +171,5 @@ SPECS = (
         "scale_layout",
         "preprocessGroupedMatmulInputSf",
         "$0\n = %(\n  input = $x,\n  input_offsets = $starts,\n  output_offsets = $ends,\n  layout = $layout\n)",
-    )._replace(attributes=("layout",)),
+    ),
 )

@@ -10,22 +10,9 @@ from typing import Any
 from fuseir.ir import Args, Axis, Const, Op, dtypes
 from fuseir.ir.arithmetic import constant, product
 from fuseir.ops.calls import Call, Composite, DataType, Defined, Item, Scope, Variable, ops_call, unsupported
+from fuseir.ops.inference import Result, Rules, axes_of_x, like, reduced, sized
 from fuseir.ops.pointwise import as_tensor
-from fuseir.ops.spec import (
-    Form,
-    Nearby,
-    OpSpec,
-    Result,
-    Rules,
-    axes_of_x,
-    call_form,
-    like,
-    reduced,
-    sized,
-    torch,
-    torch_dtype,
-    with_implied,
-)
+from fuseir.ops.spec import Form, Nearby, OpSpec, call_form, torch, torch_dtype, with_implied
 from fuseir.ops.traits import Trait
 
 # Each printed operator, and the one that stands for it. On booleans, `or` is the maximum.
@@ -175,7 +162,6 @@ SPECS = (
             "fd.ops.var(x, [1], 1)",
         ),
         results=(Result(_reduced_axes),),
-        attributes=("op", "allreduce"),
     ),
     _reducing(
         "welford",
@@ -184,7 +170,6 @@ SPECS = (
         emit=_emit_welford,
         samples=("fd.ops.var_mean(x, [1], 1, True)", "fd.ops.welford(cube, [0, 2])[:2]"),
         results=(Result(_reduced_axes), Result(_reduced_axes), Result(_reduced_axes, lambda args: "index")),
-        attributes=("allreduce",),
     ),
     OpSpec(
         "scan",
@@ -194,7 +179,6 @@ SPECS = (
         emit=_emit_scan,
         samples=("fd.ops.cumsum(x, 1)",),
         results=(Result(_along_dim),),
-        attributes=("dim", "op"),
         traits=(Trait.RUN_BY_TORCH, Trait.PLAIN_AXES),
     ),
     _sorting(
@@ -203,7 +187,6 @@ SPECS = (
         reference=lambda args, op: args["x"].argsort(dim=args["dim"], descending=args["descending"], stable=True),
         samples=("fd.ops.argsort(x, 1, True, True)",),
         results=(Result(_along_dim, lambda args: "int64"),),
-        attributes=_FLAGS["argsort"],
         traits=(Trait.RUN_BY_TORCH, Trait.READS_BITS, Trait.PLAIN_AXES),
     ),
     _sorting(
@@ -212,7 +195,6 @@ SPECS = (
         reference=lambda args, op: args["x"].topk(args["k"], args["dim"], args["largest"], True),
         samples=("fd.ops.topk(x, two, 1, True, True)",),
         results=(Result(_topk_axes), Result(_topk_axes, lambda args: "int64")),
-        attributes=_FLAGS["topk"],
         traits=(Trait.RUN_BY_TORCH, Trait.READS_BITS),
     ),
 )

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from fuseir.ir import ONE, Args, Op, integer
 from fuseir.ir.arithmetic import constant
-from fuseir.ops.spec import Mismatch, Resizing
+from fuseir.ops.inference import Mismatch
+from fuseir.ops.spec import Resizing
 
 
 def axis_groups(before: Sequence[int], after: Sequence[int]) -> list[tuple[list[int], list[int]]]:

@@ -10,9 +10,10 @@ from fuseir.ir import ZERO, Args, Axis, Const, Op, ScalarValue, Tensor, dtypes
 from fuseir.ir.arithmetic import constant, size_op, try_evaluate
 from fuseir.ir.values import names_in
 from fuseir.ops.calls import Call, Composite, DataType, Scope, Variable, ops_call
+from fuseir.ops.inference import Result, Rules, like, sized
 from fuseir.ops.pointwise import as_tensor, joined_axes
 from fuseir.ops.refit import refit_slice
-from fuseir.ops.spec import Nearby, OpSpec, Result, Rules, call_form, like, sized, torch, with_guess, with_implied
+from fuseir.ops.spec import Nearby, OpSpec, call_form, torch, with_guess, with_implied
 from fuseir.ops.traits import Trait
 
 
@@ -215,7 +216,6 @@ SPECS = (
         emit=_emit_cat,
         samples=("fd.ops.cat([x, y, column], 1)", "fd.ops.cat([half, half], 0)", "fd.ops.cat([mask, mask], -1)"),
         results=(Result(_cat_axes, lambda args: str(args["xs"][0].dtype)),),
-        attributes=("dim",),
         reads=_cat_reads,
         traits=(Trait.PLAIN_AXES,),
     ),

@@ -9,23 +9,10 @@ from typing import Any
 from fuseir.ir import ONE, Args, Axis, Op, ScalarValue, Tensor, integer
 from fuseir.ir.arithmetic import constant, product, size_op
 from fuseir.ops.calls import Call, Scope, Vector, ops_call
+from fuseir.ops.inference import BROADCAST, Mismatch, Result, Rules, like, sized
 from fuseir.ops.pointwise import NO_CALL
 from fuseir.ops.refit import refit_expand, refit_reshape
-from fuseir.ops.spec import (
-    BROADCAST,
-    Form,
-    Mismatch,
-    Nearby,
-    OpSpec,
-    Result,
-    Rules,
-    call_form,
-    like,
-    sized,
-    torch,
-    with_guess,
-    with_implied,
-)
+from fuseir.ops.spec import Form, Nearby, OpSpec, call_form, torch, with_guess, with_implied
 from fuseir.ops.traits import Trait
 
 
@@ -73,7 +60,7 @@ def _recover_flags(op: Op, nearby: Nearby) -> Op:
 
 def _flags_warning(op: Op) -> str:
     axes = [axis for axis, flag in enumerate(op.args["flags"]) if flag]
-    return f"the dump does not say which axes {op.out.name} = {op.kind}(...) acts on; assumed {axes}"
+    return f"the dump does not say which axes {op.summary} acts on; assumed {axes}"
 
 
 def _broadcast_axes(args: Args, rules: Rules) -> Sequence[Axis]:
@@ -246,7 +233,7 @@ def _indexed_by_flags(index: int | None) -> Callable[[Args, Op], Any]:
 _RELABELS = (Trait.VIEW, Trait.PLAIN_AXES, Trait.KEEPS_ORDER, Trait.ALWAYS_FUSED)
 _FLAGS = " $x<<, flags = $flags>> "
 _shape_op = partial(OpSpec, family="shape")
-_by_flags = partial(_shape_op, attributes=("flags",), recover=_recover_flags, assumptions={"flags": _flags_warning})
+_by_flags = partial(_shape_op, recover=_recover_flags, assumptions={"flags": _flags_warning})
 _expanding = partial(
     _shape_op,
     reference=lambda args, op: args["x"].expand(args["shape"]),
@@ -290,7 +277,6 @@ SPECS = (
     _expanding(
         "repeat",
         forms=(Form(("repeat",), "$0 = %( $x )"),),
-        samples=(),
         results=(Result(lambda args, rules: [sized(size) for size in args["shape"]]),),
     ),
     _shape_op(
@@ -311,7 +297,6 @@ SPECS = (
         emit=lambda op, scope: ops_call("permute", op.args["x"], dims=list(op.args["dims"])),
         samples=("fd.ops.permute(x, [1, 0])", "fd.ops.permute(cube, [2, 0, 1])"),
         results=(Result(_permute_axes),),
-        attributes=("cache",),
         recover=_recover_permutation,
         assumptions={"dims": _permutation_warning},
         traits=(Trait.VIEW, Trait.PLAIN_AXES, Trait.READS_ONCE, Trait.LOAD_STORE),
@@ -322,7 +307,6 @@ SPECS = (
         forms=(Form(("view_as_scalar",), "$0 = %( $x, $axis )"),),
         reference=lambda args, op: torch.view_as_real(args["x"]),
         emit=NO_CALL,
-        samples=(),
         results=(
             Result(
                 lambda args, rules: [*map(like, args["x"].dims), like(args["axis"])],

@@ -7,7 +7,8 @@ from typing import Any
 
 from fuseir.ir import Axis, Const, Expr, Op, Scalar, Tensor, dtypes
 from fuseir.ops import SPECS, infer_axes
-from fuseir.ops.spec import Mismatch, OpSpec, Rules, parameters
+from fuseir.ops.inference import Mismatch, Rules
+from fuseir.ops.spec import OpSpec, parameters
 from fuseir.ops.traits import Trait
 
 Test = Callable[[Any], bool]
@@ -27,6 +28,10 @@ def _many(test: Test) -> Test:
 
 _is_scalar = _is(Const, Scalar, Expr)
 _is_value = _is(Const, Scalar, Expr, Tensor)
+_WORDS, _SWITCHES = ("op", "cache", "accumulate", "layout"), ("allreduce", "descending", "stable", "largest", "sorted")
+ATTRIBUTES = frozenset({"dim", "dtype", "flags", *_WORDS, *_SWITCHES})
+"""The printed arguments that are plain numbers or words, not values."""
+
 # An argument's name means the same in every spec. Any name that is not here holds a value.
 _ARGUMENTS: dict[str, Test] = {
     "dim": _is(int),
@@ -38,8 +43,8 @@ _ARGUMENTS: dict[str, Test] = {
     "length": _is_size,
     **dict.fromkeys(("dims", "stride_order"), _many(_is(int))),
     **dict.fromkeys(("shape", "widths", "listed"), _many(_is_size)),
-    **dict.fromkeys(("op", "cache", "accumulate", "layout"), _is(str)),
-    **dict.fromkeys(("allreduce", "descending", "stable", "largest", "sorted"), _is(bool)),
+    **dict.fromkeys(_WORDS, _is(str)),
+    **dict.fromkeys(_SWITCHES, _is(bool)),
     **dict.fromkeys(("fill", "init", "start", "step", "dropout_p", "is_causal", "scale"), _is_scalar),
 }
 

@@ -3,32 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from fuseir.ir import Args
 from fuseir.ir.dtypes import REAL_PART
-from fuseir.ops.calls import Emit
-from fuseir.ops.pointwise import NO_CALL, Promotion, boolean, emit_call, named, pointwise
-from fuseir.ops.spec import Form, OpSpec, Unsupported, call_form, dtype_of_x, torch
+from fuseir.ops.inference import dtype_of_x
+from fuseir.ops.pointwise import NO_CALL, Promotion, boolean, named, pointwise
+from fuseir.ops.spec import OpSpec, torch
 from fuseir.ops.traits import Trait
 
 
-def _unary(
-    kind: str,
-    promotion: Promotion,
-    *names: str,
-    compute: Callable[..., Any] | Unsupported | None = None,
-    dtype: Callable[[Args], str] = dtype_of_x,
-    on: str = "x half",
-    emit: Emit | Unsupported = emit_call,
-    traits: tuple[Trait, ...] = (),
-) -> OpSpec:
-    prefix = names and not names[0][0].isalpha()
-    form = Form(names, "$0\n   = %$x;") if prefix else call_form(*names or (kind,), args="$x", end=";")
-    samples = tuple(f"fd.ops.{kind}({operand})" for operand in on.split())
-    traits = (Trait.RECOMPUTED, *traits)
-    return pointwise(kind, "unary", form, compute or named(kind), promotion, samples, dtype, emit, traits)
+def _unary(kind: str, promotion: Promotion, *names: str, on: str = "x half", **more: Any) -> OpSpec:
+    return pointwise("unary", kind, *names, promotion=promotion, on=on.split(), **{"dtype": dtype_of_x, **more})
 
 
 def _real_dtype(args: Args) -> str:

@@ -10,7 +10,7 @@ from fuseir.diagnostics import FuseirError
 
 
 def programs_in(line: str) -> list[Path]:
-    """Other files that the line names may be ones that it writes."""
+    """The programs that a line for the shell names. Its other files do not count, since it may write them."""
     try:
         words = [word.partition("::")[0] for word in shlex.split(line)]
         return [Path(word) for word in words if word.endswith((".py", ".sh")) or os.access(word, os.X_OK)]

@@ -37,7 +37,7 @@ def signatures_of(message: str, exception: str | None = None) -> tuple[str, ...]
 
 
 def crash_signature(exit_code: int, stderr: str) -> str:
-    """For a process that died. An uncaught C++ exception is named as if it had been caught."""
+    """Name the failure of a process that died. An uncaught C++ exception is named as if it had been caught."""
     _, uncaught, message = stderr.partition("what():")
     if uncaught:
         return signatures_of(message.partition("Fatal Python error")[0], "abort")[0]
@@ -61,12 +61,12 @@ def is_nvfuser_check(message: str) -> bool:
 
 
 def hides_its_cause(message: str) -> bool:
-    """Older releases say only that some segment failed, unless segments are compiled one at a time."""
+    """Whether an error says only that some segment failed, as older releases do when compiling in parallel."""
     return "compiling fusion segments in parallel" in message and not _SEGMENT.search(message)
 
 
 def without_backtraces(message: str) -> str:
-    """Leaves out C++ frames, and what a crash prints about the probe's own machinery."""
+    """Take the C++ frames out of a message, and what a crash prints about the probe's own machinery."""
     noise = (
         r'frame #\d+: .*|<omitting python frames>|Extension modules: .*|  File ".*(runpy|child/(probe|'
         r'server))\.py", .*'

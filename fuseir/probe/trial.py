@@ -15,7 +15,7 @@ from fuseir.releases.release import Release
 
 
 class Trial:
-    """`api` insists on one Python API in releases that have it. `tensors` are the user's own inputs."""
+    """One fusion to try, on the user's own `tensors` if given. `api` insists on one API in releases that have it."""
 
     def __init__(self, given: Sized, api: str | None = None, tensors: Sequence[Any] | None = None) -> None:
         self.given, self.fusion, self.api = given, given.fusion, api

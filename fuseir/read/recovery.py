@@ -117,10 +117,10 @@ def _guessed_dtypes(
     known: dict[str, str] = {}
     for op in reversed(ops):
         operands = op.tensors
-        source = (cast_dtypes(op.spelling or "") or (None,))[0] if op.kind == "cast" else None
+        source = (cast_dtypes(op.spelling or "") or (None,))[0] if has_trait(op, Trait.CASTS) else None
         if source and dtypes.category(source) == dtypes.FLOATING and operands:
             known[operands[0].name] = source
-        elif op.kind in SPECS and op.kind != "cast" and operands:
+        elif op.kind in SPECS and not has_trait(op, Trait.CASTS) and operands:
             is_float_call = op.spelling == f"{op.kind}f"
             for value in operands:
                 role = next((name for name, arg in op.args.items() if arg is value), None)

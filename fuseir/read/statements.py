@@ -13,7 +13,9 @@ from fuseir.ir import Const, Domains, Op, Scalar, Tensor
 from fuseir.ir.dtypes import FROM_PRINTED, UNKNOWN
 from fuseir.ops import OPAQUE
 from fuseir.ops.builder import scalar_prefix
-from fuseir.ops.spec import Mismatch, Nearby
+from fuseir.ops.inference import Mismatch
+from fuseir.ops.spec import Nearby
+from fuseir.ops.typecheck import ATTRIBUTES
 from fuseir.read.syntax import ATOM_ONLY, Match, Postfix, match, parse
 from fuseir.read.tokens import ATOM, SCALAR, Unreadable
 from fuseir.read.values import build, read_atom, split_atoms
@@ -49,7 +51,7 @@ def _plan(skeleton: str) -> _Plan:
     if found is None or not _takes_outputs(found, outputs):
         return _Plan(outputs, call.name, (), None, False)
     operands = tuple(operand for _, operand in call.args)
-    is_plain = all(operand is ATOM_ONLY for operand in operands) and set(found.names).isdisjoint(found.spec.attributes)
+    is_plain = all(operand is ATOM_ONLY for operand in operands) and ATTRIBUTES.isdisjoint(found.names)
     return _Plan(outputs, call.name, operands, found, is_plain and found.variadic is None)
 
 
@@ -74,7 +76,7 @@ def _arguments(plan: _Plan, found: Match, atoms: Iterator[Any]) -> dict[str, Any
         value = next(atoms) if operand is ATOM_ONLY else build(operand, atoms)
         if name == found.variadic:
             several.append(value)
-        args[name] = _attribute(name, value) if name in found.spec.attributes else value
+        args[name] = _attribute(name, value) if name in ATTRIBUTES and found.spec.family != "kernel" else value
     if found.variadic:
         args[found.variadic] = tuple(several)
     return args

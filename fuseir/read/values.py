@@ -29,7 +29,7 @@ def _expression(name: str, operands: list[Any]) -> Expr:
     spec = found.spec
     if cast := cast_dtypes(name):
         dtype = cast[1]
-    elif (Trait.POINTWISE in spec.traits and spec.recover is None) or spec.kind == "set":
+    elif (Trait.POINTWISE in spec.traits and spec.recover is None) or Trait.COPIES in spec.traits:
         dtype = spec.results[0].dtype(dict(zip(found.names, args, strict=True)))
     else:
         dtype = UNKNOWN

@@ -22,7 +22,6 @@ Notify = Callable[[str], None]
 
 def quiet(_: str) -> None:
     """Discard a line of progress."""
-    pass
 
 
 def cache_root() -> Path:

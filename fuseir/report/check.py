@@ -16,7 +16,7 @@ _CONTINUATION = re.compile(r"\s+(?:= |, |[-+*/%<>&|^=!]{1,2} )")
 
 
 def shortened(diagnostics: Iterable[Diagnostic]) -> tuple[list[Diagnostic], Counter[str]]:
-    """Those to show, and how many of each code are left out."""
+    """Pick the findings to show, and count those of each code that are left out."""
     counts: Counter[tuple[str, str]] = Counter()
     shown = []
     left_out: Counter[str] = Counter()
@@ -67,6 +67,6 @@ def show_findings(
 
 
 def tally(diagnostics: Iterable[Diagnostic]) -> str:
-    """Such as `2 errors, 1 warning`. Empty if there are neither."""
+    """Count the errors and warnings, as in `2 errors, 1 warning`. Empty if there are neither."""
     counts = Counter(found.severity for found in diagnostics)
     return ", ".join(count(counts[kind], kind) for kind in ("error", "warning") if counts[kind])

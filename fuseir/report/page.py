@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from fuseir.analysis.diff import Difference
+from fuseir.changes import Difference
 from fuseir.diagnostics import Diagnostic, FuseirError
 from fuseir.ir import Expr, Fusion, Op, Scalar, Tensor
 from fuseir.ir.graph import is_printed

@@ -44,14 +44,8 @@ def reduction_markdown(found: Reduction, command: str | None) -> str:
     lines = [HEADING, "", *(f"- {fact}" for fact in facts), "", "### Script", ""]
     lines.append(code_block(found.script.rstrip(), "python"))
     if (inputs := found.files.inputs) or found.compared:
-        words = [
-            "fuseir",
-            "run",
-            found.files.script.name,
-            "--on",
-            "gpu",
-            *(["--inputs", inputs.name] if inputs else []),
-        ]
+        words = ["fuseir", "run", found.files.script.name, "--on", "gpu"]
+        words += ["--inputs", inputs.name] if inputs else []
         needs = "It needs the saved input values." if inputs else "The script runs, but its results are wrong."
         lines += ["", f"{needs} To see the failure: {code_span(shlex.join(words))}"]
     if found.message.strip():

@@ -62,10 +62,8 @@ def summary_pieces(fusions: Iterable[tuple[int, Fusion]]) -> Iterator[str]:
                 del fingerprints[next(iter(fingerprints))]
             ops = tuple((op.kind, op.outputs, tuple(op.args.values())) for op in fusion.ops)
             segments = tuple(segment[:-1] for segment in fusion.segments)
-            fingerprints[identity] = (
-                fusion,
-                hash((fusion.stage, fusion.inputs, fusion.outputs, ops, segments, repr(fusion.examples))),
-            )
+            parts = fusion.stage, fusion.inputs, fusion.outputs, ops, segments, repr(fusion.examples)
+            fingerprints[identity] = fusion, hash(parts)
         places = seen.setdefault(fingerprints[identity][1], [])
         places.append(index)
         if len(places) == 1:

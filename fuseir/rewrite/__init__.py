@@ -1,1 +1,1 @@
-"""Rewrites. Each pass is a function from a fusion to a `Rewritten`."""
+"""Rewrite rules, their driver, and the cutting of a part out of a fusion."""

@@ -9,7 +9,7 @@ from fuseir.analysis.sizes import Sizes
 from fuseir.editor import Editor
 from fuseir.ir import Axis, Const, Example, Expr, Fusion, Output, Scalar, ScalarValue, Tensor, Value, dtypes
 from fuseir.ir.arithmetic import constant
-from fuseir.ir.graph import map_values, normalized, pruned
+from fuseir.ir.graph import map_values, normalized, pruned, size_names
 from fuseir.ir.values import fold, integer, substitute
 
 
@@ -48,13 +48,7 @@ def extract(fusion: Fusion, sizes: Sizes, inputs: Sequence[Tensor | Scalar], out
     part = pruned(editor.edited())
 
     available = {*boundary, *renamed, *(value.name for op in part.ops for value in op.outputs)}
-    available |= {
-        size.name
-        for value in part.inputs
-        if isinstance(value, Tensor)
-        for size in value.shape
-        if isinstance(size, Scalar)
-    }
+    available.update(*map(size_names, part.inputs))
     # Sizes that must be equal go by several names, and the part may show only one of them.
     twins = {sizes.equal.root(name): name for name in sorted(available, reverse=True)}
 

@@ -24,7 +24,7 @@ class _Needs:
         self.listed = Counter(output.value.name for output in outputs)
         self.outputs = {output.value.name: output for output in outputs}
         self.returned = storage.behind_returns()
-        self.cast = {x.name for op in storage.ops if op.kind == "cast" for x in op.tensors}
+        self.cast = {x.name for op in storage.ops if has_trait(op, Trait.CASTS) for x in op.tensors}
 
     def reason(self, name: str, source: Tensor) -> str | None:
         """Why the set that makes `name` from `source` must stay."""

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fuseir.analysis.diff import Difference, diff
+from fuseir.analysis.diff import diff
+from fuseir.changes import Difference
 from fuseir.diagnostics import FuseirError, first_error, note
 from fuseir.ir import Fusion
+from fuseir.ir.graph import without_lines
 from fuseir.probe.devices.device import Device
 from fuseir.probe.job import Job, Limits
 from fuseir.probe.outcome import Outcome
@@ -39,17 +41,8 @@ def _printed_by(release: Release, trial: Trial, job: Job, probes: Probes) -> Pri
     stages: dict[str, Fusion] = {}
     for at, fusion in enumerate(fusions):
         if fusion.stage in _STAGES and fusion.stage not in stages and first_error(fusion.diagnostics) is None:
-            stages[fusion.stage] = _without_lines(with_context(known, at))
+            stages[fusion.stage] = without_lines(with_context(known, at))
     return Printed(release.name, outcome, stages)
-
-
-def _without_lines(fusion: Fusion) -> Fusion:
-    """Drop the line numbers, which would point into a text that the user never sees."""
-    return fusion._replace(
-        line=None,
-        ops=tuple(op._replace(line=None) for op in fusion.ops),
-        segments=tuple(segment._replace(line=None) for segment in fusion.segments),
-    )
 
 
 def _fate(printed: Printed) -> str:

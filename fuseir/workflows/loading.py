@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from fuseir.diagnostics import Diagnostic, FuseirError, first_error
 from fuseir.ir import Example, Fusion
 from fuseir.read import iter_fusions
+from fuseir.read.source import text_chunks
 from fuseir.workflows.options import Listener, Selection, located_in
 
 if TYPE_CHECKING:
@@ -77,7 +78,6 @@ def read_inputs(path: Path) -> tuple[tuple[Example, ...], list[Any] | None]:
             return _described(load_inputs(path))
         from fuseir.read.examples import read_examples
         from fuseir.read.json import load_json
-        from fuseir.read.source import text_chunks
 
         try:
             with path.open("rb") as stream:

@@ -7,6 +7,7 @@ import types
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from hypothesis import assume, given, settings
@@ -15,9 +16,10 @@ from hypothesis import strategies as st
 from fuseir.diagnostics import FuseirError
 from fuseir.probe.journal import Journal
 from fuseir.probe.outcome import Outcome, Segment
+from fuseir.releases.release import Release
 from fuseir.report.bisect import bisection_json, bisection_markdown
 from fuseir.workflows.bisect.behaviour import Question
-from fuseir.workflows.bisect.history import Candidate, Probe, search_history
+from fuseir.workflows.bisect.history import Probe, search_history
 
 seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 
@@ -38,7 +40,7 @@ def outcome_of(letter, index):
 def search(history, question=None, jobs=1, everything=False):
     outcomes = [outcome_of(o, i) if isinstance(o, str) else o for i, o in enumerate(history)]
     candidates = [
-        Candidate(f"r{i}", f"0.2.{i // 2}", date(2024, 1, 1) + timedelta(days=14 * i), f"{i:07x}")
+        Release(f"r{i}", Path(), f"0.2.{i // 2}", date(2024, 1, 1) + timedelta(days=14 * i), f"{i:07x}", (), ())
         for i in range(len(history))
     ]
     asked = []

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fuseir.analysis.check.structure import Graph
-from fuseir.analysis.stale import refreshed_ops, shows_moved_repeat
+from fuseir.analysis.stale import corrected_ops, shows_moved_repeat
 from fuseir.diagnostics import Diagnostic, note
 from fuseir.ir import ONE, Const, Op, Scalar, Tensor
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import defined, extent_names
 from fuseir.ops import has_trait
 from fuseir.ops.builder import Builder
-from fuseir.ops.spec import Mismatch, Rules
+from fuseir.ops.inference import Mismatch, Rules
 from fuseir.ops.traits import Trait
 from fuseir.ops.typecheck import check_types
 
@@ -45,17 +45,17 @@ def type_faults(graph: Graph) -> Iterator[Diagnostic]:
     """Report each op whose types do not fit its spec. A size that nvFuser's passes left stale is only a note."""
     rules, moved_repeat = Rules(), shows_moved_repeat(graph.fusion)
     sizes = {value.name for value in defined(graph.fusion) if isinstance(value, Scalar)}
-    sizes.update(name for value in graph.fusion.inputs if isinstance(value, Tensor) for name in extent_names(value))
+    sizes.update(name for value in graph.fusion.input_tensors for name in extent_names(value))
     for op in graph.fusion.ops:
         if (why := _type_mismatch(op, rules) or _foreign_extent(op, sizes)) is None:
             continue
         name, operands = op.out.name, list(dict.fromkeys(tensor.name for tensor in op.tensors))
-        fresh = refreshed_ops(op, Builder(), moved_repeat)
+        fresh = corrected_ops(op, Builder(), moved_repeat)
         if _type_mismatch(op, rules) and not any(_type_mismatch(one, rules) for one in fresh):
-            message = f"in {name} = {op.kind}(...), {why}; nvFuser's passes leave such sizes behind"
+            message = f"in {op.summary}, {why}; nvFuser's passes leave such sizes behind"
             yield note("stale-extent", message, op.line, name)
         else:
-            message = f"{name} = {op.kind}(...) is not valid: {why}"
+            message = f"{op.summary} is not valid: {why}"
             yield graph.fault("type-mismatch", message, op, [name, *operands], [*map(graph.line_of, operands[:3])])
 
 
@@ -70,7 +70,7 @@ def _shape_mismatch(value: Tensor, target: Tensor) -> str | None:
 
 def alias_faults(graph: Graph) -> Iterator[Diagnostic]:
     """Report each in-place update that does not fit its target."""
-    inputs = {value.name: value for value in graph.fusion.inputs if isinstance(value, Tensor)}
+    inputs = {value.name: value for value in graph.fusion.input_tensors}
     for value, into, _ in graph.fusion.outputs:
         if into is None:
             continue

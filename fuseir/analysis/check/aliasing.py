@@ -85,7 +85,7 @@ def _describe_race(race: Race, value: str, target: str) -> str:
     start = f"writing {value} into {target} races with"
     if race.op is None:
         return f"{start} the copy of {target} into another input: nothing makes the write wait for that read"
-    reader = f"{race.op.out.name} = {race.op.kind}(...)"
+    reader = race.op.summary
     if race.cause == "unordered":
         return f"{start} the read of {target} for {reader}: nothing makes the write wait for it"
     if race.cause == "moved":

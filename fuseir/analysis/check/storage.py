@@ -26,7 +26,7 @@ class Storage:
     def __init__(self, fusion: Fusion, ops: Sequence[Op]) -> None:
         self.fusion, self.ops = fusion, ops
         self.made_by = producers(ops)
-        self.inputs = {value.name: value for value in fusion.inputs if isinstance(value, Tensor)}
+        self.inputs = {value.name: value for value in fusion.input_tensors}
         self.outputs = {output.value.name for output in fusion.outputs}
         self.viewed: dict[str, str] = {}
         """For each view, the tensor that it is a view of."""

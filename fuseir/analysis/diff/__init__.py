@@ -8,15 +8,13 @@ from fuseir.analysis.diff import boundary
 from fuseir.analysis.diff.compare import Comparison
 from fuseir.analysis.diff.graph import Graph
 from fuseir.analysis.diff.matching import match
-from fuseir.changes import Change, Detail, Difference, Place
+from fuseir.changes import Difference
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.ir import Fusion
 from fuseir.ir.graph import is_printed
 from fuseir.ops import OPAQUE
 from fuseir.ops.brief import brief
 from fuseir.words import listing
-
-__all__ = ["Change", "Detail", "Difference", "Place", "diff"]
 
 
 def diff(a: Fusion, b: Fusion, names: tuple[str, str] = ("A", "B")) -> Difference:
@@ -46,7 +44,7 @@ def _caveats(found: Comparison, names: tuple[str, str]) -> Iterator[Diagnostic]:
         for op in graph.ops:
             for arg in op.assumed:
                 flag = {"fill": "--fill", "dims": "--permute"}.get(arg)
-                message = f"{name} does not show the {arg} of {op.out.name} = {op.kind}(...); compared a guess"
+                message = f"{name} does not show the {arg} of {op.summary}; compared a guess"
                 advice = f". Give it with {flag} {op.out.name}=..." if flag else ""
                 yield warning(f"assumed-{arg}", f"{message}, {brief(op.args.get(arg))}{advice}", None, op.out.name)
         if unknown := [op.out.name for op in graph.ops if op.kind == OPAQUE]:

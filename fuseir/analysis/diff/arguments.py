@@ -15,7 +15,7 @@ SOMETIMES_SHOWN = ("cache", "allreduce", "stride_order")
 _OPERATORS = {"fmax": "max", "fmin": "min"}
 
 
-def arguments(op: Op) -> dict[str, Any]:
+def of(op: Op) -> dict[str, Any]:
     """An op's arguments in one spelling, whichever release printed it."""
     args = essential_args(op)
     if op.kind == OPAQUE:

@@ -5,14 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from fuseir.analysis.diff.arguments import (
-    SOMETIMES_SHOWN,
-    arguments,
-    is_immaterial,
-    is_respelled,
-    is_rounded,
-    written_out,
-)
+from fuseir.analysis.diff import arguments
 from fuseir.analysis.diff.domains import domain_parts
 from fuseir.analysis.diff.graph import INPUT, Graph
 from fuseir.analysis.diff.terms import Table, Terms
@@ -134,27 +127,27 @@ class Comparison:
             self.inherited.append(op_change(p, q, follows))
 
     def _arguments(self, node: int, p: Op, q: Op, resized: bool) -> Iterator[tuple[Detail, bool]]:
-        ours, theirs = arguments(p), arguments(q)
-        if is_respelled(p, q):
+        ours, theirs = arguments.of(p), arguments.of(q)
+        if arguments.is_respelled(p, q):
             self.respelled.append(p.out.name)
         for name in sorted(ours.keys() | theirs.keys()):
             u, v = ours.get(name), theirs.get(name)
-            if name in SOMETIMES_SHOWN and (u is None or v is None) and not self._both_show(name):
+            if name in arguments.SOMETIMES_SHOWN and (u is None or v is None) and not self._both_show(name):
                 if name == "stride_order":
                     self.unseen["stride orders"] = None
                 continue
-            if u is not None and v is not None and is_immaterial(name, p, q, self.mixed):
+            if u is not None and v is not None and arguments.is_immaterial(name, p, q, self.mixed):
                 continue
             self.move_to((node, name))
             left, right = self.a.terms.argument(u, name == "shape"), self.b.terms.argument(v, name == "shape")
             if left != right:
                 before, after = (
-                    _ABSENT if arg is None else brief(written_out(arg, side.graph.statements, depth=3))
+                    _ABSENT if arg is None else brief(arguments.written_out(arg, side.graph.statements, depth=3))
                     for side, arg in ((self.a, u), (self.b, v))
                 )
                 if before == after and isinstance(u, Const) and isinstance(v, Const):
                     before, after = f"{before} ({u.dtype})", f"{after} ({v.dtype})"
-                if is_rounded(u, v):
+                if arguments.is_rounded(u, v):
                     self.rounded.append(p.out.name)
                 what = f"operand {name}" if isinstance(u or v, Tensor | Scalar | Const | Expr) else name
                 assumed = name in p.assumed or name in q.assumed

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from fuseir.analysis.diff.arguments import SOMETIMES_SHOWN, arguments
-from fuseir.diagnostics import FuseirError
-from fuseir.ir import Const, Expr, Fusion, Op, Scalar, Tensor
+from fuseir.analysis.diff import arguments
+from fuseir.analysis.validate import defined_once, producers_first
+from fuseir.ir import Const, Expr, Fusion, Op, Scalar
 from fuseir.ir.graph import live_ops
 
 INPUT = "input"
@@ -23,8 +23,8 @@ def _outline(arg: Any) -> Hashable:
 
 def _label(op: Op) -> int:
     """A hash of an op by itself. It only guides the matching, so it may be coarse and a collision does no harm."""
-    args = arguments(op)
-    kept = sorted(name for name in args if name not in ("shape", "flags", *SOMETIMES_SHOWN))
+    args = arguments.of(op)
+    kept = sorted(name for name in args if name not in ("shape", "flags", *arguments.SOMETIMES_SHOWN))
     return hash((op.kind, *[_outline(args[name]) for name in kept]))
 
 
@@ -35,9 +35,9 @@ class Graph:
         self.fusion = fusion
         ops = live_ops(fusion) if only_live else fusion.ops
         inputs = [Op(INPUT, (value,), {}, fusion.line) for value in fusion.inputs]
-        _require_single_definitions([*inputs, *ops])
+        defined_once(fusion, ops)
         self.statements = {op.out.name: op for op in ops if _is_scalar(op)}
-        self.ops = inputs + _producers_first([op for op in ops if not _is_scalar(op)])
+        self.ops = inputs + producers_first([op for op in ops if not _is_scalar(op)])
         self.node = {value.name: at for at, op in enumerate(self.ops) for value in op.outputs}
         self.operands = [tuple([self.node[x.name] for x in op.tensors if x.name in self.node]) for op in self.ops]
         self.results = tuple(self.node[out.value.name] for out in fusion.outputs if out.value.name in self.node)
@@ -52,36 +52,3 @@ class Graph:
 
 def _is_scalar(op: Op) -> bool:
     return len(op.outputs) == 1 and isinstance(op.out, Scalar)
-
-
-def _require_single_definitions(ops: list[Op]) -> None:
-    made: set[str] = set()
-    for op in ops:
-        for value in op.outputs:
-            if value.name in made:
-                raise FuseirError("defined-twice", f"{value.name} is defined twice", op.line)
-            made.add(value.name)
-
-
-def _producers_first(ops: list[Op]) -> list[Op]:
-    position = {value.name: at for at, op in enumerate(ops) for value in op.outputs if isinstance(value, Tensor)}
-    new, opened, done = range(3)
-    state = [new] * len(ops)
-    ordered = []
-    pending = list(reversed(range(len(ops))))
-    while pending:
-        at = pending[-1]
-        if state[at] != new:
-            pending.pop()
-            if state[at] == opened:
-                state[at] = done
-                ordered.append(ops[at])
-            continue
-        state[at] = opened
-        for value in ops[at].tensors:
-            before = position.get(value.name)
-            if before is not None and state[before] == opened:
-                raise FuseirError("cycle", f"{value.name} depends on a cycle of statements", ops[at].line)
-            if before is not None and state[before] == new:
-                pending.append(before)
-    return ordered

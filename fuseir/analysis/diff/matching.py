@@ -9,10 +9,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 
-from fuseir.analysis.diff.arguments import arguments
+from fuseir.analysis.diff import arguments
 from fuseir.analysis.diff.graph import INPUT, Graph
 from fuseir.analysis.diff.terms import Table, Terms
-from fuseir.ir import Tensor
 
 Keys = tuple[Sequence[Hashable], Sequence[Hashable]]
 """A key for each node of each fusion."""
@@ -58,8 +57,8 @@ def _exact_keys(graph: Graph, table: Table, downstream: list[int]) -> list[Hasha
     for at, op in enumerate(graph.ops):
         if op.kind == INPUT or at not in live:
             terms.at(at if op.kind == INPUT else None)
-            args = [terms.argument(arg) for _, arg in sorted(arguments(op).items())]
-            axes = [terms.axis(axis) for value in op.outputs if isinstance(value, Tensor) for axis in value.axes]
+            args = [terms.argument(arg) for _, arg in sorted(arguments.of(op).items())]
+            axes = [terms.axis(axis) for value in op.results for axis in value.axes]
             keys[at] = (downstream[at], op.out.dtype, *args, *axes)
     return keys
 

@@ -11,21 +11,14 @@ from fuseir.ops import SPECS, has_trait
 from fuseir.ops.spec import torch
 from fuseir.ops.traits import Trait
 
-_TOLERANCES = {
-    "float64": 1e-6,
-    "complex128": 1e-6,
-    "float32": 1e-3,
-    "complex64": 1e-3,
-    "float16": 1e-2,
-    "bfloat16": 4e-2,
-}
+_TOLERANCES = {"float64": 1e-6, "float32": 1e-3, "float16": 1e-2, "bfloat16": 4e-2}
 _COARSEST = 0.15
 
 
 def tolerance_for(fusion: Fusion) -> float:
     """The relative error to allow: that of the narrowest intermediate, whose rounding shows in all that follows."""
     inexact = {tensor.dtype for tensor in tensors(fusion) if (dtypes.category(tensor.dtype) or 0) >= dtypes.FLOATING}
-    return max((_TOLERANCES.get(dtype, _COARSEST) for dtype in inexact), default=0.0)
+    return max((_TOLERANCES.get(dtypes.REAL_PART.get(dtype, dtype), _COARSEST) for dtype in inexact), default=0.0)
 
 
 def depends_on_chance(fusion: Fusion) -> list[bool]:

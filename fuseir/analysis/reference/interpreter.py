@@ -6,8 +6,7 @@ import contextlib
 import math
 import os
 import warnings
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,9 @@ from fuseir.analysis.reference.inputs import describe, flattened, make_inputs
 from fuseir.analysis.sizes import Sized, Sizes, sized
 from fuseir.analysis.validate import validate
 from fuseir.diagnostics import FuseirError
-from fuseir.ir import Const, Expr, Fusion, Op, Scalar, Tensor, dtypes
+from fuseir.ir import Const, Expr, Fusion, Op, Output, Scalar, Tensor, dtypes
 from fuseir.ir.arithmetic import NoValue, compute
-from fuseir.ir.graph import require_count
+from fuseir.ir.graph import defined, require_count
 from fuseir.ir.layout import storage_size
 from fuseir.ir.values import fold
 from fuseir.ops import SPECS, has_trait, refusal, scalar_op
@@ -48,27 +47,27 @@ def random_inputs(given: Sized, seed: int = 0) -> list[Any]:
     return make_inputs(given.sizes.examples, seed)
 
 
+def _last_reads(fusion: Fusion) -> Iterator[tuple[Op, list[Tensor]]]:
+    """Each op, with the tensors that are no longer needed after it."""
+    returned = {output.value.name for output in fusion.outputs}
+    last = {tensor.name: op for op in fusion.ops for tensor in op.tensors if tensor.name not in returned}
+    for op in fusion.ops:
+        yield op, list({tensor.name: tensor for tensor in op.tensors if last.get(tensor.name) is op}.values())
+
+
 def _require_memory(fusion: Fusion, sizes: Sizes) -> None:
     held = sum(
         storage_size(example.shape, example.stride) * dtypes.DTYPES[value.dtype].bits // 8
         for value, example in zip(fusion.inputs, sizes.examples, strict=True)
         if example.shape is not None and example.stride is not None
     )
-    kept = {value.name for value in fusion.inputs} | {output.value.name for output in fusion.outputs}
-    remaining = Counter(tensor.name for op in fusion.ops for tensor in op.tensors)
-    peak = held
-    for op in fusion.ops:
-        made = [value for value in op.outputs if isinstance(value, Tensor)]
-        held += sum(_bytes(tensor, sizes) for tensor in made)
+    inputs, peak = {value.name for value in fusion.inputs}, held
+    for op, done in _last_reads(fusion):
+        held += sum(_bytes(tensor, sizes) for tensor in op.results)
         # A reference may widen its operand to double, and fill in its expanded axes.
-        largest = max(
-            (math.prod(size or 0 for size in sizes.shape_of(tensor)) for tensor in (*made, *op.tensors)), default=0
-        )
-        peak = max(peak, held + 8 * largest)
-        for tensor in op.tensors:
-            remaining[tensor.name] -= 1
-            if not remaining[tensor.name] and tensor.name not in kept:
-                held -= _bytes(tensor, sizes)
+        elements = (math.prod(size or 0 for size in sizes.shape_of(x)) for x in (*op.results, *op.tensors))
+        peak = max(peak, held + 8 * max(elements, default=0))
+        held -= sum(_bytes(tensor, sizes) for tensor in done if tensor.name not in inputs)
     if peak > (memory := _available_memory()):
         message = (
             f"these sizes need about {min(peak >> 30, 10**12):,} GiB, and {memory >> 30} GiB is all there "
@@ -123,8 +122,7 @@ class _Machine:
         if changes and (operand := changes(op)):
             self.changed[operand.name] = self.tensors[operand.name] = self.tensors[operand.name].clone()
         results = self._reference(op)
-        for value, result in zip(op.outputs, results if isinstance(results, tuple) else (results,), strict=True):
-            assert isinstance(value, Tensor)
+        for value, result in zip(op.results, results if isinstance(results, tuple) else (results,), strict=True):
             declared = sizes.shape_of(value)
             if tuple(result.shape) != declared and None not in declared:
                 result = _fitted(result, value, declared, op)
@@ -160,12 +158,10 @@ def evaluate(fusion: Fusion, inputs: Sequence[Any] | None = None, *, seed: int =
     machine.tensors = {
         value.name: x for value, x in zip(fusion.inputs, given, strict=True) if isinstance(value, Tensor)
     }
-    remaining = Counter(tensor.name for op in fusion.ops for tensor in op.tensors)
-    remaining.update(output.value.name for output in fusion.outputs)
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.default_generator.manual_seed(seed + 1)
-        for op in fusion.ops:
+        for op, done in _last_reads(fusion):
             try:
                 machine.step(op, sizes)
             except FuseirError as failure:
@@ -173,14 +169,17 @@ def evaluate(fusion: Fusion, inputs: Sequence[Any] | None = None, *, seed: int =
             except (RuntimeError, ArithmeticError, LookupError, TypeError, ValueError, MemoryError) as failure:
                 why = str(failure).partition("\n")[0]
                 why = why.replace("ZeroDivisionError", "an integer is divided by 0, which has no defined result")
-                raise FuseirError(
-                    "cannot-evaluate", f"torch cannot compute {op.out.name} = {op.kind}(...): {why}", op.line
-                ) from None
-            for tensor in op.tensors:
-                remaining[tensor.name] -= 1
-                if not remaining[tensor.name]:
-                    del machine.tensors[tensor.name]
+                raise FuseirError("cannot-evaluate", f"torch cannot compute {op.summary}: {why}", op.line) from None
+            for tensor in done:
+                del machine.tensors[tensor.name]
     return _results(fusion, machine, given)
+
+
+def intermediates(fusion: Fusion, inputs: Sequence[Any], names: Sequence[str]) -> dict[str, Any]:
+    """Compute the values of these names inside a fusion."""
+    known = {value.name: value for value in defined(fusion)}
+    part = fusion._replace(outputs=tuple(Output(known[name]) for name in names))
+    return dict(zip(names, evaluate(part, inputs).outputs, strict=True)) if names else {}
 
 
 def _on_cpu(value: Any) -> Any:

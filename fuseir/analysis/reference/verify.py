@@ -16,11 +16,8 @@ from fuseir.ops import SPECS
 from fuseir.ops.spec import torch
 from fuseir.ops.traits import Trait
 
-_ELEMENTWISE = {kind for kind, spec in SPECS.items() if Trait.POINTWISE in spec.traits} | {
-    "truediv",
-    "ndtri",
-    "special_ndtri",
-}
+_POINTWISE = {kind for kind, spec in SPECS.items() if Trait.POINTWISE in spec.traits}
+_ELEMENTWISE = _POINTWISE - {"set", "real", "imag"} | {"truediv", "ndtri", "special_ndtri"}
 _ACCUMULATING = frozenset(
     {"sum", "prod", "amax", "amin", "mean", "var", "var_mean", "cumsum", "cumprod", "matmul", "linear"}
 )
@@ -47,7 +44,7 @@ def _steady_arithmetic() -> Any:
 
     def dispatch(self: Any, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "").strip("_")
-        if name in _ELEMENTWISE and name not in ("set", "real", "imag"):
+        if name in _ELEMENTWISE:
             args = list(map(_spread, args))
         elif name in _ACCUMULATING:
             args = [arg.contiguous() if isinstance(arg, torch.Tensor) else arg for arg in args]

@@ -11,11 +11,12 @@ from fuseir.analysis.validate import Valid, live_part, validate
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.ir import Example, Fusion, Scalar, ScalarValue, Tensor, dtypes
 from fuseir.ir.arithmetic import try_evaluate
-from fuseir.ir.graph import dead_ends, is_printed, require_count, with_dead_ends_returned
+from fuseir.ir.graph import dead_ends, is_printed, require_count, size_names, with_dead_ends_returned
 from fuseir.ir.layout import dense_layout, strides_for
 from fuseir.ir.values import names_in
 from fuseir.unionfind import UnionFind
 
+_GIVE_THEM = "Give them with --shape or --inputs"
 _DEFAULT_SCALARS = {dtypes.BOOL: False, dtypes.FLOATING: 0.5, dtypes.COMPLEX: 0.5 + 0.25j}
 
 
@@ -77,7 +78,7 @@ def solver_for(fusion: Fusion) -> Solver:
                 raise FuseirError("input-mismatch", f"the input {value.name} cannot hold {example.value!r}") from None
         elif dtypes.category(value.dtype) in _DEFAULT_SCALARS:
             known[value.name] = _DEFAULT_SCALARS[dtypes.DTYPES[value.dtype].category]
-    rank = max((value.rank for value in fusion.inputs if isinstance(value, Tensor)), default=0)
+    rank = max((value.rank for value in fusion.input_tensors), default=0)
     return Solver(demands, known, rank, {value.name for value in fusion.inputs if isinstance(value, Scalar)})
 
 
@@ -87,15 +88,10 @@ def solve(fusion: Fusion) -> Sizes:
     env = solver.solve()
     sizes = Sizes((), env, solver.demands, (), solver.classes(also_given=True))
     if broken := solver.violations(env):
+        why, line = broken[0].describe(env), broken[0].line
         if None in given and solver.free:
-            message = (
-                f"found no input sizes that satisfy the fusion ({broken[0].describe(env)}). Give them with "
-                "--shape or --inputs"
-            )
-            raise FuseirError("no-sizes", message, broken[0].line)
-        raise FuseirError(
-            "input-mismatch", f"the inputs do not fit the fusion: {broken[0].describe(env)}", broken[0].line
-        )
+            raise FuseirError("no-sizes", f"found no input sizes that satisfy the fusion ({why}). {_GIVE_THEM}", line)
+        raise FuseirError("input-mismatch", f"the inputs do not fit the fusion: {why}", line)
     contents = _index_contents(fusion, sizes)
     examples = tuple(
         _completed(fusion, value, example, sizes, contents) for value, example in zip(fusion.inputs, given, strict=True)
@@ -120,7 +116,7 @@ def sized(fusion: Fusion) -> Sized:
 
 
 def sized_with_dead_code(fusion: Fusion) -> Sized:
-    """As `sized`, but a script keeps its own dead code if that is valid, since nvFuser can fail on it too."""
+    """Size a fusion, and keep a script's own dead code if that is valid, since nvFuser can fail on it too."""
     valid = validate(fusion)
     if not is_printed(valid) and dead_ends(valid):
         with contextlib.suppress(FuseirError):
@@ -131,29 +127,16 @@ def sized_with_dead_code(fusion: Fusion) -> Sized:
 
 def _unknown_sizes(fusion: Fusion, solver: Solver, env: dict[Any, Any]) -> list[Diagnostic]:
     """Warn of each size that belongs to no input, as when a lone segment uses one of a tensor that it does not show."""
-    shown = {value.name for value in fusion.inputs} | {
-        size.name
-        for value in fusion.inputs
-        if isinstance(value, Tensor)
-        for size in value.shape
-        if isinstance(size, Scalar)
-    }
-    hidden = {
-        name for root in solver.free if not shown.intersection(solver.members[root]) for name in solver.members[root]
-    }
+    shown = {value.name for value in fusion.inputs}.union(*map(size_names, fusion.inputs))
+    hidden = {name for root in solver.free if shown.isdisjoint(solver.members[root]) for name in solver.members[root]}
     said = []
     for op in fusion.ops if hidden else ():
         for value in op.operands if isinstance(op.out, Tensor) else ():
             if not isinstance(value, Tensor):
                 for name in sorted(names_in(solver.demands.expand(value)) & hidden):
                     hidden.discard(name)
-                    said.append(
-                        warning(
-                            "assumed-size",
-                            f"{name} is not the size of any input, nor defined; assumed {env.get(name)}",
-                            op.line,
-                        )
-                    )
+                    message = f"{name} is not the size of any input, nor defined; assumed {env.get(name)}"
+                    said.append(warning("assumed-size", message, op.line))
     return said
 
 
@@ -172,14 +155,11 @@ def _index_contents(fusion: Fusion, sizes: Sizes) -> dict[str, Example]:
             for tensor in op.tensors:
                 limit(tensor.name, bounds[op.out.name])
     contents = {name: Example(bounds=(0, max(bound, 1))) for name, bound in bounds.items()}
-    contents |= {
-        name: contents[name]._replace(pattern=("order", dim))
-        for name, dim in sizes.demands.distinct.items()
-        if name in contents
-    }
-    return contents | {
-        name: Example(pattern=("offsets", sizes.value_of(size))) for name, size in sizes.demands.offsets.items()
-    }
+    for name in sizes.demands.distinct.keys() & contents.keys():
+        contents[name] = contents[name]._replace(pattern=("order", sizes.demands.distinct[name]))
+    for name, size in sizes.demands.offsets.items():
+        contents[name] = Example(pattern=("offsets", sizes.value_of(size)))
+    return contents
 
 
 def _completed(
@@ -190,9 +170,7 @@ def _completed(
     example = example or Example()
     shape = sizes.shape_of(value) if example.shape is None else example.shape
     if not all(type(size) is int and size >= 0 for size in shape):
-        raise FuseirError(
-            "no-sizes", f"cannot work out the sizes of {value.name}. Give them with --shape or --inputs", fusion.line
-        )
+        raise FuseirError("no-sizes", f"cannot work out the sizes of {value.name}. {_GIVE_THEM}", fusion.line)
     layout = fusion.layouts.get(value.name) or dense_layout([axis.kind == "b" for axis in value.dims])
     on_cpu = not shape and (example.device == "cpu" if layout.is_cpu is None else layout.is_cpu)
     example = example._replace(

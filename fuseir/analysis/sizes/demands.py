@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
-from fuseir.analysis.validate import mismatch_error
+from fuseir.analysis.validate import check_op
 from fuseir.ir import ONE, Axis, Expr, Fusion, Scalar, ScalarValue, Tensor, integer
 from fuseir.ir.arithmetic import size_op, try_evaluate
 from fuseir.ir.values import names_in, substitute
 from fuseir.ops import has_trait
-from fuseir.ops.spec import Mismatch, Rules
+from fuseir.ops.inference import Rules
 from fuseir.ops.traits import Trait
-from fuseir.ops.typecheck import check_types
 
 Relation = Literal["equal", "equal or 1", "at most"]
 
@@ -41,7 +40,7 @@ class Demand(NamedTuple):
 
 
 class Demands(Rules):
-    """Each size in here is written in terms of the inputs, with scalar statements expanded."""
+    """Collects demands, with each size written in terms of the inputs and scalar statements expanded."""
 
     def __init__(self) -> None:
         self.all: dict[tuple[object, ...], Demand] = {}
@@ -85,7 +84,7 @@ class Demands(Rules):
         self.add(integer(32), "at most", size, is_soft=True)
 
     def given(self, tensor: Tensor, dim: int, size: int, known: dict[Any, Any]) -> None:
-        """An input's axis has this size."""
+        """Demand that an input's axis has this size."""
         self.line, self.subject = None, f"axis {dim} of the input {tensor.name}"
         extent = self.expand(tensor.shape[dim])
         if isinstance(extent, Scalar):
@@ -99,7 +98,7 @@ class Demands(Rules):
 
 
 def demands_of(fusion: Fusion) -> Demands:
-    """`fusion` is usable."""
+    """Collect what the ops of a valid fusion demand of its sizes."""
     demands = Demands()
     for op in fusion.ops:
         if isinstance(op.out, Scalar) and not op.tensors:
@@ -112,11 +111,8 @@ def demands_of(fusion: Fusion) -> Demands:
             demands.sizes.setdefault(value)
     for op in fusion.ops:
         if isinstance(op.out, Tensor):
-            demands.line, demands.subject = op.line, f"{op.out.name} = {op.kind}(...)"
-            try:
-                check_types(op, demands)
-            except Mismatch as why:
-                raise mismatch_error(op, why) from None
+            demands.line, demands.subject = op.line, op.summary
+            check_op(op, demands)
             demands.note_axes(op.out.domain)
             for operand in op.operands:
                 if isinstance(operand, Scalar | Expr):

@@ -6,7 +6,9 @@ equal, or else a default. What then still fails is repaired by a bounded search,
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 from fuseir.analysis.sizes.demands import Demand, Demands
@@ -75,7 +77,7 @@ class Solver:
                     self._known.setdefault(name, values[root])
 
     def _find_lower_bounds(self) -> None:
-        """A slice clamps its bounds to the size. Make the size large enough that it has nothing to clamp."""
+        """Ask for sizes that are large enough for each slice, which would otherwise clamp its bounds."""
 
         def visit(expr: Expr, _: list[None]) -> None:
             if expr.kind == "minimum":
@@ -88,11 +90,8 @@ class Solver:
         for size in self.demands.sizes:
             fold(size, lambda leaf: None, visit, seen)
         for demand in self.demands.all.values():
-            if (
-                demand.relation == "at most"
-                and (name := _symbol(demand.b))
-                and type(bound := constant(demand.a)) is int
-            ):
+            name = _symbol(demand.b) if demand.relation == "at most" else None
+            if name and type(bound := constant(demand.a)) is int:
                 self._least[self._root(name)] = max(bound, self._least.get(self._root(name), 0))
 
     def _attempt(self, picks: dict[str, int]) -> dict[Any, Any]:
@@ -143,18 +142,12 @@ class Solver:
             a, b = try_evaluate(demand.a, at), try_evaluate(demand.b, at)
             return a - b if isinstance(a, int) and isinstance(b, int) else 0
 
-        constants: set[int] = set()
+        leaves: list[ScalarValue] = []
         for side in (demand.a, demand.b):
-            fold(
-                side,
-                lambda leaf: constants.add(leaf.value) if isinstance(leaf, Const) and type(leaf.value) is int else None,
-                lambda *_: None,
-                {},
-            )
+            fold(side, leaves.append, lambda *_: None, {})
+        constants = {leaf.value for leaf in leaves if isinstance(leaf, Const) and type(leaf.value) is int}
         least = 0 if ZERO in (demand.a, demand.b) and demand.relation == "equal" else 1
-        common = 1
-        for value in sorted(constants):
-            common *= abs(value) or 1
+        common = math.prod(abs(value) or 1 for value in constants)
         for root in self._roots(names_in(demand.a) | names_in(demand.b)):
             now = picks[root]
             # Most demands are linear in any one size.
@@ -173,22 +166,17 @@ class Solver:
         budget = max(8, _EFFORT // (len(self.demands.all) + len(self._known) + len(self.free)) // 20)
         results = []
         for defaults in (self._defaults, (4,), (2,), (1,)):
-            picks = {
-                root: self._least[root]
-                if self._least.get(root, 0) > 2
-                else 2
-                if self._is_count(root)
-                else defaults[at % len(defaults)]
-                for at, root in enumerate(self.free)
-            }
+            picks = {root: self._first_pick(root, default) for root, default in zip(self.free, cycle(defaults))}
             results.append(self._search(picks, min(budget, 1500)))
             if results[-1][0][0] == 0:
                 break
         return min(results, key=lambda result: result[0])[1]
 
-    def _is_count(self, root: str) -> bool:
-        """An integer input that is no tensor's size may be a shift or an exponent, so keep it small."""
-        return self._scalar_inputs.issuperset(self.members[root])
+    def _first_pick(self, root: str, default: int) -> int:
+        if self._least.get(root, 0) > 2:
+            return self._least[root]
+        # An integer input that is no tensor's size may be a shift or an exponent, so keep it small.
+        return 2 if self._scalar_inputs.issuperset(self.members[root]) else default
 
     def _search(self, picks: dict[str, int], budget: int) -> tuple[tuple[int, int], dict[Any, Any]]:
         score, broken, env = self._judge(picks)

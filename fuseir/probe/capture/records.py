@@ -13,9 +13,9 @@ from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.frontend import METHODS, invoke
 from fuseir.frontend.definition import Definition
 from fuseir.ir import Const, Fusion, Op, Output, Tensor, dtypes
-from fuseir.ir.graph import defined
+from fuseir.ir.graph import defined, without_lines
 from fuseir.ops.calls import literal
-from fuseir.ops.spec import Mismatch
+from fuseir.ops.inference import Mismatch
 from fuseir.probe.capture.program import SEGMENTS_LOG
 from fuseir.read import iter_fusions, read_text
 from fuseir.read.context import with_context
@@ -83,9 +83,7 @@ def _fusion(record: dict[str, Any], inputs: list[Any]) -> Fusion:
         (fusion,) = read_text(_with_exact_constants(record["text"], record["constants"]))
     else:
         fusion = _with_facts(read_text(record["text"])[0], record)
-    # Its lines are those of a text that the user never sees.
-    fusion = fusion._replace(line=None, ops=tuple(op._replace(line=None) for op in fusion.ops))
-    examples = read_examples(inputs)
+    fusion, examples = without_lines(fusion), read_examples(inputs)
     return fusion._replace(stage="capture", examples=examples, release=record["release"], api=record["api"])
 
 

@@ -21,7 +21,7 @@ report: dict[str, Any] = {}
 
 
 def record(**facts: object) -> None:
-    """Saves at every step, since the next one may crash."""
+    """Add facts to the report and save it at once, since the next step may crash."""
     report.update(facts)
     (FOLDER / "report.partial").write_text(json.dumps(report))
     (FOLDER / "report.partial").replace(FOLDER / "report.json")
@@ -41,7 +41,7 @@ def moved(value: Any, device: Any) -> Any:
 
 
 def milliseconds_per_call(call: Callable[[], object]) -> float:
-    """The median over batches of calls, each batch long enough to time."""
+    """Time a call, as the median over batches that are each long enough to measure."""
     import torch
 
     def batch(calls: int) -> float:

@@ -11,7 +11,7 @@ from fuseir.diagnostics import FuseirError, warning
 from fuseir.frontend import CALLS, invoke
 from fuseir.frontend.definition import Definition
 from fuseir.ir import Const, Example, Expr, Scalar, Tensor
-from fuseir.ops.spec import Mismatch
+from fuseir.ops.inference import Mismatch
 from fuseir.read.script.objects import UNKNOWN_TYPES, Class, Function, Handle, Instance, Unknown, find
 from fuseir.read.script.statements import Statements
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fuseir.ir import Fusion, Op, Tensor
 from fuseir.ops import essential_args
-from fuseir.rewrite.pads.moves import Move, Request, described
+from fuseir.rewrite.pads.moves import Move, Request
 from fuseir.rewrite.pads.plan import Plan
 from fuseir.rewrite.rule import Candidate, Step
 
@@ -79,10 +79,10 @@ def stops(fusion: Fusion, plan: Plan) -> tuple[Step, ...]:
         if op.kind == "pad" and op.out.name in asked:
             request, x = asked[op.out.name], op.args["x"]
             if x.name not in plan.context.made_by:
-                message = f"{described(op)} is on the input {x.name}"
+                message = f"{op.summary} is on the input {x.name}"
             else:
                 message = (
-                    f"{described(op)} stops at {x.name}: {request if isinstance(request, str) else plan.stop(request)}"
+                    f"{op.summary} stops at {x.name}: {request if isinstance(request, str) else plan.stop(request)}"
                 )
             steps.append(Step(STOPPED, message, op.line, fired=False))
     return tuple(steps)

@@ -8,13 +8,13 @@ from functools import partial, reduce
 from fuseir.ir import Op, Tensor, dtypes
 from fuseir.rewrite.pads.fills import any_zero, minus_zero
 from fuseir.rewrite.pads.merge_pads import merged
-from fuseir.rewrite.pads.moves import Context, Move, Request, Stop, described
+from fuseir.rewrite.pads.moves import Context, Move, Request, Stop
 
 RULE = "cat-to-add"
 
 
 def _has_add(dtype: str) -> bool:
-    """An 8-bit float would have to pass through float, and nvFuser's cast back turns an infinity into a number."""
+    """Whether a dtype has an exact add. An 8-bit float passes through float, and the cast back loses infinities."""
     return dtype in dtypes.DTYPES and not dtype.startswith(("float4", "float8"))
 
 
@@ -31,26 +31,26 @@ def cat_to_add(op: Op, context: Context) -> Move | Stop:
     dtype, dim = op.out.dtype, op.args["dim"] % op.out.rank
     pads = [context.made_by.get(x.name) for x in op.args["xs"]]
     if not _has_add(dtype):
-        return f"{described(op)} is {dtype}, which has no exact add"
+        return f"{op.summary} is {dtype}, which has no exact add"
     observer = context.observers.get(op.out.name)
     if observer and observer.sees_nan:
-        return f"{described(observer.op)} can see the bits of a NaN, which an add for {described(op)} would change"
+        return f"{observer.op.summary} can see the bits of a NaN, which an add for {op.summary} would change"
     want, needs = minus_zero(dtype) if observer else any_zero(dtype), []
     for pad in pads:
         if pad is None or pad.kind != "pad" or pad.assumed or context.known(pad.args["fill"]) != 0 or len(pads) < 2:
-            return f"{described(op)} does not join pads of zeros"
+            return f"{op.summary} does not join pads of zeros"
         margins = context.margins(pad)
         if any(margins[:dim] + margins[dim + 1 :]):
-            return f"{described(op)} has an operand that is padded along another axis"
+            return f"{op.summary} has an operand that is padded along another axis"
         needs.append(Request(pad.args["x"], margins, want))
-    message = f"turned {described(op)} into {'a logical or' if dtype == 'bool' else 'an add'} of {len(needs)} parts"
+    message = f"turned {op.summary} into {'a logical or' if dtype == 'bool' else 'an add'} of {len(needs)} parts"
     if observer:
-        message += f", filled with -0.0 since {described(observer.op)} can see the sign of a zero"
+        message += f", filled with -0.0 since {observer.op.summary} can see the sign of a zero"
     return Move(RULE, tuple(needs), partial(_sum, op, context), message)
 
 
 def pass_cat(op: Op, request: Request, context: Context) -> Move | Stop:
-    """A pad of a cat joins each of the cat's own pads."""
+    """Move a pad of a cat before it, by merging it with each of the cat's own pads."""
     move = cat_to_add(op, context)
     if isinstance(move, str):
         return move
@@ -58,9 +58,9 @@ def pass_cat(op: Op, request: Request, context: Context) -> Move | Stop:
     needs = []
     for part in move.needs:
         if not all(context.spans(part.x.dims[dim], op.out.dims[dim]) for dim in others):
-            return f"{part.x.name} may be broadcast along a padded axis in {described(op)}"
+            return f"{part.x.name} may be broadcast along a padded axis in {op.summary}"
         need = merged(part, request, context)
         if isinstance(need, str):
-            return f"{described(op)} {need}"
+            return f"{op.summary} {need}"
         needs.append(need)
     return move._replace(needs=tuple(needs), message=f"{move.message}, and merged the pad after it with theirs")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from fuseir.ir import Const, ScalarValue, dtypes
 from fuseir.ops.exact import COMPLEX_ZEROS, held, results, rounded
 
-_SEEDS = (0.0, -0.0, 1.0, -math.inf, math.inf, -1.0)
+_TRIAL_FILLS = (0.0, -0.0, 1.0, -math.inf, math.inf, -1.0)
 
 
 class Want(NamedTuple):
@@ -54,13 +54,13 @@ def minus_zero(dtype: str) -> Want:
 
 
 Reach = tuple[Const | None, ...]
-"""What a tensor's added elements hold if the pads move as far as they can, for each of a few fills there."""
+"""What a tensor's added elements hold for each trial fill, if the pad is put as far upstream as it can go."""
 
 
 @lru_cache(maxsize=64)
 def free_reach(dtype: str) -> Reach:
-    """That of a tensor that is padded itself."""
-    return tuple(None if (value := held(seed, dtype)) is None else Const(value, dtype) for seed in _SEEDS)
+    """The reach of a tensor that is padded itself: each of the trial fills that its dtype can hold."""
+    return tuple(None if (value := held(seed, dtype)) is None else Const(value, dtype) for seed in _TRIAL_FILLS)
 
 
 class Padded(NamedTuple):
@@ -86,7 +86,7 @@ class Problem(NamedTuple):
         return list({operand.slot: operand for operand in self.operands if isinstance(operand, Padded)}.values())
 
     def constant(self, position: int) -> Any:
-        """The kernel casts a scalar to the tensor's dtype, as torch does, but not in a ternary op."""
+        """The number that the op sees for a scalar operand, which only a ternary op does not cast to its dtype."""
         operand = self.operands[position]
         if not isinstance(operand, Const) or (self.kind, position) == ("where", 0):
             return getattr(operand, "value", None)
@@ -127,7 +127,7 @@ def reach(problem: Problem) -> Reach:
 
 
 def _inverses(problem: Problem, want: Want) -> Iterator[Any]:
-    """Guesses, which are all checked."""
+    """Guess fills that the op would turn into the one that is wanted. Each guess is checked afterwards."""
     wanted: Any = want.fill.value if isinstance(want.fill, Const) else 0
     yield from (wanted, -wanted, ~wanted if type(wanted) is int else wanted and 1 / wanted)
     for known in map(problem.constant, range(len(problem.operands))):
@@ -137,7 +137,7 @@ def _inverses(problem: Problem, want: Want) -> Iterator[Any]:
 
 
 def _candidates(problem: Problem, slot: Padded, want: Want) -> list[Any]:
-    """Values that the ops before it can make come first, so that the pad moves on."""
+    """The fills to try for one operand. Those that the ops before it can make come first, so the pad moves on."""
     listed = [fill.value for fill in (*slot.reach, *free_reach(slot.dtype)) if fill]
     listed += [held(guess, slot.dtype) for guess in _inverses(problem, want)]
     return list({repr(value): value for value in listed if value is not None}.values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fuseir.ir import ZERO, Const, Op
 from fuseir.ir.arithmetic import size_op
 from fuseir.rewrite.pads.fills import Want
-from fuseir.rewrite.pads.moves import Context, Margin, Move, Request, Stop, described
+from fuseir.rewrite.pads.moves import Context, Margin, Move, Request, Stop
 
 RULE = "merge-pads"
 
@@ -48,5 +48,5 @@ def merged(first: Request, second: Request, context: Context) -> Request | Stop:
 def merge_pads(op: Op, request: Request, context: Context) -> Move | Stop:
     need = merged(Request(op.args["x"], context.margins(op), context.want(op)), request, context)
     if isinstance(need, str):
-        return f"{described(op)} {need}"
-    return Move(RULE, (need,), None, f"merged with {described(op)} into one pad of {need.x.name}")
+        return f"{op.summary} {need}"
+    return Move(RULE, (need,), None, f"merged with {op.summary} into one pad of {need.x.name}")

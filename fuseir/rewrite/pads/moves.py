@@ -12,8 +12,8 @@ from fuseir.ir.graph import producers, tensors
 from fuseir.ir.values import Expr, fold
 from fuseir.ops import infer_axes, spec_of
 from fuseir.ops.exact import rounded
+from fuseir.ops.inference import Rules, like
 from fuseir.ops.resize import width_pairs, zero_of
-from fuseir.ops.spec import Rules, like
 from fuseir.rewrite.pads.fills import ANYTHING, Reach, Want
 from fuseir.rewrite.pads.observers import observers
 
@@ -158,7 +158,3 @@ class Context:
             return operand.kind == result.kind and operand.size == result.size
         number = self.known(operand.size)
         return operand.size == result.size or (operand.kind == "i" if number is None else number != 1)
-
-
-def described(op: Op) -> str:
-    return f"{op.out.name} = {op.spelling if op.kind == 'opaque' else op.kind}(...)"

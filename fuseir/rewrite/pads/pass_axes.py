@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from fuseir.ir import Op, Tensor
 from fuseir.ops import SPECS, has_trait
 from fuseir.ops.traits import Trait
-from fuseir.rewrite.pads.moves import Context, Margin, Move, Request, Stop, described
+from fuseir.rewrite.pads.moves import Context, Margin, Move, Request, Stop
 
 RULE = "pass-axes"
 
@@ -23,7 +23,7 @@ def pass_axes(op: Op, request: Request, context: Context) -> Move | Stop:
     for dim, (source, margin) in enumerate(zip(source_axes(op), request.margins, strict=True)):
         if margin is not None:
             if source is None:
-                return f"{described(op)} broadcasts along the padded axis {dim}"
+                return f"{op.summary} broadcasts along the padded axis {dim}"
             margins[source] = margin
 
     def build(results: Sequence[Tensor]) -> Tensor:
@@ -34,4 +34,4 @@ def pass_axes(op: Op, request: Request, context: Context) -> Move | Stop:
         return context.replay(op, x=padded, shape=tuple(new if margin else old for margin, old, new in sizes))
 
     need = Request(x, tuple(margins), request.want)
-    return Move(RULE, (need,), build, f"replayed {described(op)} after a pad of {x.name}")
+    return Move(RULE, (need,), build, f"replayed {op.summary} after a pad of {x.name}")

@@ -8,7 +8,7 @@ from fuseir.ir import Const, Op, Tensor, Value
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 from fuseir.rewrite.pads.fills import Padded, Problem, free_reach, solve
-from fuseir.rewrite.pads.moves import Context, Move, Request, Stop, described
+from fuseir.rewrite.pads.moves import Context, Move, Request, Stop
 
 RULE = "pass-pointwise"
 
@@ -45,15 +45,15 @@ def pass_pointwise(op: Op, request: Request, context: Context) -> Move | Stop:
             padded.append(tensor)
         elif not all(axis.kind == "b" and not axis.is_expanded for axis, _ in axes):
             how = "may be" if all(axis.kind != "b" for axis, _ in axes) else "is"
-            return f"{tensor.name} {how} broadcast along a padded axis in {described(op)}"
+            return f"{tensor.name} {how} broadcast along a padded axis in {op.summary}"
     if not padded:
-        return f"each operand of {described(op)} is broadcast along a padded axis"
+        return f"each operand of {op.summary} is broadcast along a padded axis"
     problem = problem_of(op, padded, context)
     wants = solve(problem, request.want)
     if wants is None:
         unknown = [value for value, seen in zip(op.operands, problem.operands, strict=True) if seen is None]
         whatever = f", whatever {getattr(unknown[0], 'name', 'its scalar')} holds" if unknown else ""
-        return f"no {padded[0].dtype} fill makes {described(op)} give exactly {request.want}{whatever}"
+        return f"no {padded[0].dtype} fill makes {op.summary} give exactly {request.want}{whatever}"
 
     def build(results: Sequence[Tensor]) -> Tensor:
         new = {tensor.name: result for tensor, result in zip(padded, results, strict=True)}
@@ -62,4 +62,4 @@ def pass_pointwise(op: Op, request: Request, context: Context) -> Move | Stop:
 
     needs = tuple(Request(tensor, request.margins, want) for tensor, want in zip(padded, wants, strict=True))
     fills = " and ".join(f"{need.x.name} with {need.want}" for need in needs)
-    return Move(RULE, needs, build, f"replayed {described(op)} after a pad of {fills}")
+    return Move(RULE, needs, build, f"replayed {op.summary} after a pad of {fills}")

@@ -8,14 +8,14 @@ from fuseir.ir import Const, Fusion, Op
 from fuseir.rewrite.pads import fills, pass_axes, pass_pointwise
 from fuseir.rewrite.pads.cat_to_add import cat_to_add, pass_cat
 from fuseir.rewrite.pads.merge_pads import merge_pads
-from fuseir.rewrite.pads.moves import Context, Move, Request, Stop, described
+from fuseir.rewrite.pads.moves import Context, Move, Request, Stop
 
 MOST_REPLAYS = 4
 """An op is replayed once for each different padding of it. The limit keeps the fusion's growth linear."""
 
 
 class Plan:
-    """An op is replayed only if no other user keeps it, so no value is computed both with and without padding."""
+    """How far each pad moves. An op that another user keeps is not replayed, so nothing is computed twice."""
 
     def __init__(self, fusion: Fusion, context: Context) -> None:
         self.context = context
@@ -62,7 +62,7 @@ class Plan:
 
     def _keep_operands(self, op: Op) -> None:
         for tensor in op.tensors:
-            self._kept.setdefault(tensor.name, f"{described(op)} uses {tensor.name} too")
+            self._kept.setdefault(tensor.name, f"{op.summary} uses {tensor.name} too")
 
     def _ask(self, request: Request) -> None:
         self._requests[request.x.name][request] = None
@@ -118,7 +118,7 @@ class Plan:
 
     def _blocked(self, op: Op, requests: list[Request]) -> Stop | None:
         if op.assumed:
-            return f"the {op.assumed[0]} of {described(op)} is not known"
+            return f"the {op.assumed[0]} of {op.summary} is not known"
         if len(requests) > MOST_REPLAYS:
             return f"{op.out.name} is padded in {len(requests)} ways, and each would need a copy of its op"
         return None
@@ -133,7 +133,7 @@ class Plan:
         elif pass_pointwise.applies(op):
             outcome = pass_pointwise.pass_pointwise(op, request, self.context)
         else:
-            return f"a pad cannot pass {described(op)}"
+            return f"a pad cannot pass {op.summary}"
         for need in () if isinstance(outcome, str) else outcome.needs:
             if need.x.name in self.context.updated:
                 return f"{need.x.name} is updated in place, and a pad of it would read what other threads write"
@@ -146,8 +146,8 @@ class Plan:
         return isinstance(request, Request) and self.resolved(request) in self.moves
 
     def stop(self, request: Request) -> Stop | None:
-        """None if the request is for an input."""
+        """Why a request cannot move further, or None if it has reached an input."""
         found = self.stops.get(self.resolved(request))
         if found is None and request.x.name in self.context.made_by:
-            return f"a pad cannot pass {described(self.context.made_by[request.x.name])}"
+            return f"a pad cannot pass {self.context.made_by[request.x.name].summary}"
         return found

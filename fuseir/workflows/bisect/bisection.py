@@ -20,7 +20,7 @@ from fuseir.releases.install import download_megabytes, obtain, size_text
 from fuseir.releases.release import Release, own_release
 from fuseir.releases.spec import Choice, choose_range
 from fuseir.workflows.bisect.behaviour import Question
-from fuseir.workflows.bisect.history import Candidate, History, Probe, search_history
+from fuseir.workflows.bisect.history import History, Probe, search_history
 from fuseir.workflows.diff_releases import diff_releases
 from fuseir.workflows.loading import load
 from fuseir.workflows.options import Listener, Probing, Searching, Selection, located_in
@@ -127,8 +127,7 @@ class _Prober(NamedTuple):
             message = f"{probed.release}: {probed.result_text}{detail}{resumed}"
             self.listener.progress(Progress(message, len(history.probes)))
 
-        known = [own_release(choice) if isinstance(choice, Path) else choice for choice in choices]
-        candidates = [Candidate(one.name, one.version, one.date, one.commit) for one in known]
+        candidates = [own_release(choice) if isinstance(choice, Path) else choice for choice in choices]
         try:
             with self.probes.threads(jobs) as threads:
                 return search_history(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from datetime import date
 from itertools import groupby
 from typing import NamedTuple
 
@@ -14,6 +13,8 @@ from fuseir.emit.guards import refusing_function
 from fuseir.probe.classify import SKIP_CODE
 from fuseir.probe.outcome import Outcome
 from fuseir.records import Bisection, Boundary, Probed
+from fuseir.releases.catalog import Build
+from fuseir.releases.release import Release
 from fuseir.releases.versions import Affected, version_key
 from fuseir.workflows.bisect.behaviour import Behaviour, Question, judge, time_threshold
 from fuseir.workflows.bisect.search import changes, next_probes
@@ -22,13 +23,8 @@ _COMPARE = "https://github.com/NVIDIA/Fuser/compare/{}...{}"
 _REASON = "may have a known regression: use another release"
 
 
-class Candidate(NamedTuple):
-    """A release in the range, as far as it is known without installing it."""
-
-    name: str
-    version: str
-    date: date
-    commit: str | None
+Candidate = Build | Release
+"""A release in the range, as far as it is known without installing it."""
 
 
 class Probe(NamedTuple):
@@ -66,10 +62,6 @@ class History:
     def skipped(self) -> list[int]:
         return sorted(index for index, behaviour in self.behaviours.items() if behaviour.state is None)
 
-    @property
-    def threshold(self) -> float:
-        return time_threshold(self.question, {index: probe.outcome for index, probe in self.probes.items()})
-
     def commit(self, index: int) -> str | None:
         return (self.probes[index].commit if index in self.probes else None) or self.candidates[index].commit
 
@@ -102,14 +94,15 @@ class History:
             link = _COMPARE.format(*commits) if all(commits) else None
             return Boundary(self.probed(before), self.probed(after), link, names[before + 1 : after])
 
-        devices = [self.probes[index].outcome.device for index in self.tested or self.skipped]
+        outcomes = {index: probe.outcome for index, probe in self.probes.items()}
+        devices = [outcomes[index].device for index in self.tested or self.skipped]
         return Bisection(
             tuple(boundary(*change) for change in self.changes),
             tuple(map(self.probed, self.probes)),
             names,
             tuple(without_wheel),
             self.question.regress,
-            self.threshold if self.question.regress == "slower" else None,
+            time_threshold(self.question, outcomes) if self.question.regress == "slower" else None,
             ", ".join(dict.fromkeys(filter(None, devices))) or "none",
             refusing_function(affected, direct) if self.changes and (affected := self.affected()) else None,
         )

@@ -11,8 +11,8 @@ from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import tensors
 from fuseir.ir.layout import memory_order
 from fuseir.ops import SPECS, has_trait, infer_axes
+from fuseir.ops.inference import Mismatch, Rules
 from fuseir.ops.refit import axis_groups
-from fuseir.ops.spec import Mismatch, Rules
 from fuseir.ops.traits import Trait
 from fuseir.unionfind import UnionFind
 from fuseir.workflows.reduce.case import Case
@@ -112,7 +112,7 @@ def _input_without(given: Input, gone: Collection[int]) -> Input:
 
 
 def _op_without(op: Op, args: dict[str, Any], gone: Mapping[str, set[int]]) -> dict[str, Any] | Tensor:
-    """An argument's name says which tensor's axes it counts, whatever the op."""
+    """Adjust an op's arguments to the axes that are gone. An argument's name says whose axes it counts."""
     first = op.tensors[0] if op.tensors else op.out
     read, made = gone.get(first.name, set()), gone.get(op.out.name, set())
     if not read and not made:
@@ -169,14 +169,14 @@ def longest(places: Sequence[Place], case: Case) -> int:
 
 
 def with_shorter_axis(place: Place, size: int, case: Case) -> Fusion | None:
-    """The longest axis of the class gets this size, and the others keep their share."""
+    """Shorten the axes of one class: the longest gets this size, and the others keep their share."""
     found = class_of(place, case)
     before = longest(found, case)
     return _scaled(dict.fromkeys(found, Fraction(size, before)), case) if size < before else None
 
 
 def with_short_axes(size: int, case: Case) -> Fusion | None:
-    """As `with_shorter_axis`, for every class at once."""
+    """Shorten the axes of every class at once, each longest to this size."""
     factors: dict[Place, Fraction] = {}
     for found in axis_classes(case):
         if (before := longest(found, case)) > size:

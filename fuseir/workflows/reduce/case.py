@@ -13,7 +13,7 @@ from fuseir.ir import Example, Fusion, Op, Scalar, Tensor, dtypes
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import defined, tensors
 from fuseir.ir.layout import strides_for
-from fuseir.ops.spec import Mismatch
+from fuseir.ops.inference import Mismatch
 from fuseir.ops.target import Target
 from fuseir.probe.job import script_key
 

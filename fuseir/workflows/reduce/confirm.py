@@ -13,7 +13,7 @@ from fuseir.emit.targets import in_each_target
 from fuseir.frontend.definition import Definition
 from fuseir.ir import Fusion
 from fuseir.ir.graph import dead_ends, with_dead_ends_returned
-from fuseir.ops.spec import Mismatch
+from fuseir.ops.inference import Mismatch
 from fuseir.ops.target import Target
 from fuseir.probe.classify import lacks_api
 from fuseir.probe.outcome import Outcome

@@ -7,7 +7,7 @@ from typing import Any
 
 from fuseir.editor import Editor
 from fuseir.ir import Fusion, Op, Output, Scalar, Tensor, dtypes
-from fuseir.ir.graph import live_ops
+from fuseir.ir.graph import live_ops, size_names
 from fuseir.rewrite.extract import extract
 from fuseir.unionfind import UnionFind
 from fuseir.workflows.reduce.case import Case
@@ -21,19 +21,15 @@ def _names_read(fusion: Fusion) -> set[str]:
     return read | {name for out in fusion.outputs for name in (out.value.name, out.into) if name}
 
 
-def _size_names(value: Tensor | Scalar) -> set[str]:
-    return {size.name for size in value.shape if isinstance(size, Scalar)} if isinstance(value, Tensor) else set()
-
-
 def _needed(fusion: Fusion, offered: Sequence[Tensor | Scalar]) -> set[str]:
     """The names of the offered values that the fusion reads, or else takes a size from."""
     read = _names_read(fusion)
     needed = {value.name for value in offered if value.name in read}
-    missing = read.difference(*(_size_names(value) for value in offered if value.name in needed))
+    missing = read.difference(*(size_names(value) for value in offered if value.name in needed))
     for value in offered:
-        if missing & _size_names(value):
+        if missing & size_names(value):
             needed.add(value.name)
-            missing -= _size_names(value)
+            missing -= size_names(value)
     return needed
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import cycle
 from typing import TypeVar
 
-from fuseir.ir import Fusion, Tensor
+from fuseir.ir import Fusion
 from fuseir.workflows.reduce import axes, cuts, plain
 from fuseir.workflows.reduce.search import Edit, Search, applied
 
@@ -85,7 +85,7 @@ def simplify_dtypes(search: Search) -> None:
 
 
 def simplify_boundary(search: Search) -> None:
-    names = [value.name for value in search.best.fusion.inputs if isinstance(value, Tensor)]
+    names = [value.name for value in search.best.fusion.input_tensors]
     for edit in (plain.with_fixed_sizes, plain.with_dense_strides):
         for runs in _halvings(lambda: names, whole=True):
             search.attempt(partial(edit, run) for run in runs)

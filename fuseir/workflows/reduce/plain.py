@@ -8,6 +8,8 @@ from typing import Any
 from fuseir.ir import ONE, Axis, Const, Fusion, Op, Tensor, dtypes, integer
 from fuseir.ir.graph import tensors
 from fuseir.ir.layout import dense_layout
+from fuseir.ops import has_trait
+from fuseir.ops.traits import Trait
 from fuseir.workflows.reduce.case import Case, plain_dtype
 from fuseir.workflows.reduce.rebuild import Input, rebuild
 
@@ -29,7 +31,7 @@ def with_plain_dtypes(odd: Collection[str], case: Case) -> Fusion:
             if isinstance(arg, Const) and arg.dtype in odd and dtypes.is_narrow(arg.dtype):
                 args[name] = Const(arg.value, plain_dtype(arg.dtype))
         x = args.get("x")
-        return x if op.kind == "cast" and isinstance(x, Tensor) and x.dtype == args["dtype"] else args
+        return x if has_trait(op, Trait.CASTS) and isinstance(x, Tensor) and x.dtype == args["dtype"] else args
 
     return rebuild(case, edit_input, edit_op)
 

@@ -12,7 +12,8 @@ from fuseir.ir.arithmetic import try_evaluate
 from fuseir.ir.layout import layout_of
 from fuseir.ir.values import substitute
 from fuseir.ops import SPECS
-from fuseir.ops.spec import Mismatch, Resizing
+from fuseir.ops.inference import Mismatch
+from fuseir.ops.spec import Resizing
 from fuseir.rewrite.extract import extract
 from fuseir.workflows.reduce.case import Case
 

@@ -8,7 +8,7 @@ from concurrent.futures import Executor, Future
 
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Fusion
-from fuseir.ops.spec import Mismatch
+from fuseir.ops.inference import Mismatch
 from fuseir.workflows.reduce.case import Case
 
 Edit = Callable[[Case], Fusion | None]

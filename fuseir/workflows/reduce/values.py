@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from fuseir.analysis.reference.inputs import make_inputs
-from fuseir.analysis.reference.interpreter import evaluate
-from fuseir.ir import Output, Tensor
+from fuseir.analysis.reference.interpreter import intermediates
+from fuseir.ir import Tensor
 from fuseir.ops.spec import torch
 from fuseir.workflows.reduce.case import Case
 
@@ -23,11 +23,9 @@ class Values:
 
     def _originals(self, case: Case) -> dict[str, Any]:
         whole = self._whole
-        made = [whole.values[name] for name in case.examples if name in whole.values and name not in whole.examples]
         with self._lock:
-            if missing := [value for value in made if value.name not in self._known]:
-                computed = evaluate(whole.fusion._replace(outputs=tuple(map(Output, missing))), self._tensors).outputs
-                self._known.update(zip((value.name for value in missing), computed, strict=True))
+            missing = [name for name in case.examples if name in whole.values and name not in self._known]
+            self._known |= intermediates(whole.fusion, self._tensors, missing)
             # Intermediates may be large and many, so only those in use are kept.
             self._known = {
                 name: x for name, x in self._known.items() if name in whole.examples or name in case.examples

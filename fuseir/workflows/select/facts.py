@@ -11,17 +11,21 @@ from fuseir.ir.graph import require_count
 from fuseir.read.examples import read_number
 
 
+def _refusal(message: str) -> FuseirError:
+    return FuseirError("bad-option", message)
+
+
 def _pair(flag: str, text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
-        raise FuseirError("bad-option", f"{flag} takes NAME=VALUE, not {text!r}")
+        raise _refusal(f"{flag} takes NAME=VALUE, not {text!r}")
     return name.strip(), value.strip()
 
 
 def _whole_numbers(flag: str, text: str) -> tuple[int, ...]:
     parts = text.strip("[]()").replace("x", " ").replace(",", " ").split()
     if not all(part.isascii() and part.isdigit() and len(part) < 19 for part in parts):
-        raise FuseirError("bad-option", f"{flag} takes whole numbers with commas between them, not {text!r}")
+        raise _refusal(f"{flag} takes whole numbers with commas between them, not {text!r}")
     return tuple(map(int, parts))
 
 
@@ -29,15 +33,13 @@ def _number(flag: str, text: str) -> Any:
     try:
         return read_number(text)
     except ValueError as why:
-        raise FuseirError("bad-option", f"{flag}: {why}") from None
+        raise _refusal(f"{flag}: {why}") from None
 
 
 def _require_op(fusion: Fusion, flag: str, name: str, kind: str) -> None:
     names = [op.out.name for op in fusion.ops if op.kind == kind]
     if name not in names:
-        raise FuseirError(
-            "bad-option", f"{flag}: {name} is not made by a {kind}. Those that are: {', '.join(names[:12]) or 'none'}"
-        )
+        raise _refusal(f"{flag}: {name} is not made by a {kind}. Those that are: {', '.join(names[:12]) or 'none'}")
 
 
 def with_fills(fusion: Fusion, fills: Sequence[str]) -> Fusion:
@@ -56,9 +58,7 @@ def with_fills(fusion: Fusion, fills: Sequence[str]) -> Fusion:
                 fill=scalars.get(text) or Const(dtypes.coerce(_number("--fill", text), op.out.dtype), op.out.dtype)
             )
         except (ArithmeticError, ValueError):
-            raise FuseirError(
-                "bad-option", f"--fill: {op.out.name} is {op.out.dtype}, which cannot hold {text}"
-            ) from None
+            raise _refusal(f"--fill: {op.out.name} is {op.out.dtype}, which cannot hold {text}") from None
 
     return fusion._replace(ops=tuple(map(fill, fusion.ops))) if given else fusion
 
@@ -77,10 +77,10 @@ def with_aliases(fusion: Fusion, aliases: Sequence[str]) -> Fusion:
     for text in aliases:
         name, target = _pair("--alias", text)
         if not any(isinstance(value, Tensor) and value.name == target for value in fusion.inputs):
-            raise FuseirError("bad-option", f"--alias: {target} is not an input tensor")
+            raise _refusal(f"--alias: {target} is not an input tensor")
         listed = [at for at, output in enumerate(outputs) if output.value.name == name]
         if not listed:
-            raise FuseirError("bad-option", f"--alias: {name} is not an output")
+            raise _refusal(f"--alias: {name} is not an output")
         free = next((at for at in listed if outputs[at].into in (None, target)), None)
         if free is None:
             outputs.append(outputs[listed[0]]._replace(into=target))
@@ -94,29 +94,25 @@ def with_shapes(fusion: Fusion, shapes: Sequence[str]) -> Fusion:
     given = dict(_pair("--shape", text) for text in shapes)
     names = [value.name for value in fusion.inputs]
     for name in given.keys() - set(names):
-        raise FuseirError(
-            "bad-option", f"--shape: {name} is not an input. The inputs are {', '.join(names[:12]) or 'none'}"
-        )
+        raise _refusal(f"--shape: {name} is not an input. The inputs are {', '.join(names[:12]) or 'none'}")
     if not given:
         return fusion
-    examples = [
-        before
-        if value.name not in given
-        else (before or Example())._replace(shape=_whole_numbers("--shape", given[value.name]), stride=None, data=None)
-        if isinstance(value, Tensor)
-        else Example(value=_number("--shape", given[value.name]))
-        for value, before in zip(fusion.inputs, fusion.examples or [None] * len(names), strict=False)
-    ]
-    if any(example and example.shape for name, example in zip(names, examples, strict=False) if name not in given):
+
+    def example(value: Tensor | Scalar, before: Example | None) -> Example | None:
+        if (text := given.get(value.name)) is None:
+            return before
+        if isinstance(value, Scalar):
+            return Example(value=_number("--shape", text))
+        return (before or Example())._replace(shape=_whole_numbers("--shape", text), stride=None, data=None)
+
+    examples = list(map(example, fusion.inputs, fusion.examples or [None] * len(names)))
+    if kept := {at for at, one in enumerate(examples) if names[at] not in given and one and one.shape}:
         from fuseir.analysis.sizes import sized
 
         try:
             sized(fusion._replace(examples=tuple(examples)))
         except FuseirError:
-            examples = [
-                example if name in given or not (example and example.shape) else None
-                for name, example in zip(names, examples, strict=False)
-            ]
+            examples = [None if at in kept else one for at, one in enumerate(examples)]
     return fusion._replace(examples=tuple(examples))
 
 

@@ -33,13 +33,8 @@ def segment_of(fusion: Fusion, index: int, said: list[Diagnostic]) -> Fusion:
     targets = {output.value.name: output.into for output in whole.outputs}
     outputs = [Output(known[value.name], targets.get(value.name)) for value in segment.outputs if value.name in known]
     # A pad's fill and the target of an in-place update are not printed, so a group may not list them.
-    needs = [
-        value.name
-        for op in live_ops(whole)
-        if op.out.name in own
-        for value in op.operands
-        if isinstance(value, Tensor | Scalar)
-    ]
+    operands = (value for op in live_ops(whole) if op.out.name in own for value in op.operands)
+    needs = [value.name for value in operands if isinstance(value, Tensor | Scalar)]
     made = {value.name for op in whole.ops if op.out.name in own for value in op.outputs}
     for name in (*needs, *(output.into for output in outputs if output.into)):
         if name not in made and name in known and (isinstance(known[name], Tensor) or known[name] in whole.inputs):
@@ -76,15 +71,8 @@ def sized_segment(
 
 def _boundary_values(whole: Fusion, part: Fusion, tensors: list[Any]) -> list[Any]:
     """What a segment receives when the whole fusion gets these inputs."""
-    from fuseir.analysis.reference.interpreter import evaluate
+    from fuseir.analysis.reference.interpreter import intermediates
 
-    known = {value.name: value for value in defined(whole)}
     given = dict(zip((value.name for value in whole.inputs), tensors, strict=True))
-    made = [value.name for value in part.inputs if value.name not in given]
-    if made:
-        given |= zip(
-            made,
-            evaluate(whole._replace(outputs=tuple(Output(known[name]) for name in made)), tensors).outputs,
-            strict=True,
-        )
+    given |= intermediates(whole, tensors, [value.name for value in part.inputs if value.name not in given])
     return [given[value.name] for value in part.inputs]
