@@ -87,6 +87,10 @@ def _is_texts(value: Any) -> bool:
     return _is_text(value) or (isinstance(value, list | tuple) and all(map(_is_text, value)))
 
 
+def _is_several(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+
+
 Kind = tuple[str, Callable[[Any], bool]]
 """What an argument must be, in words and as a test."""
 
@@ -98,7 +102,8 @@ def _one_of(words: Iterable[str]) -> Kind:
 FUSION: Kind = "a Fusion, as fuseir.read gives", lambda value: isinstance(value, Fusion)
 INDEX: Kind = "a whole number", lambda value: isinstance(value, numbers.Integral)
 RELEASES: Kind = "a release or a list of them", _is_texts
-LIST: Kind = "a list of tensors and numbers", lambda value: isinstance(value, list | tuple)
+LIST: Kind = "a list of tensors and numbers", lambda value: _is_several(value) and getattr(value, "ndim", 1) != 0
+LIST_OR_TENSOR: Kind = LIST[0], _is_several
 _SOURCE: Kind = "a Fusion, a path or a text", _is_source
 _TEXT: Kind = "a string", lambda value: isinstance(value, str) and _is_text(value)
 _NUMBER: Kind = "a number", lambda value: isinstance(value, numbers.Real)
@@ -110,9 +115,9 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("gpu", "match", "command"), _TEXT),
     "fusion": FUSION,
     "segment": INDEX,
-    "seed": ("a whole number that fits 63 bits", lambda value: INDEX[1](value) and abs(value) < 2**63),
+    "seed": ("a whole number that fits 64 bits", lambda value: INDEX[1](value) and -(2**63) <= value < 2**64 - 1),
     "expected": ("a Fusion, or types as text", lambda value: isinstance(value, Fusion) or _is_texts(value)),
-    "inputs": ("a list of tensors and numbers, or a path", lambda value: LIST[1](value) or _is_text(value)),
+    "inputs": ("a list of inputs, or a path", lambda value: isinstance(value, list | tuple) or _is_text(value)),
     "nvfuser": ("a release or the path of a Python", _is_text),
     "versions": RELEASES,
     "on": _one_of(("torch", *DEVICES)),

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fuseir.api.calls import INDEX, LIST, Caller, public, selection_of
+from fuseir.api.calls import INDEX, LIST, LIST_OR_TENSOR, Caller, public, selection_of
 from fuseir.diagnostics import Diagnostic
 from fuseir.emit.formats import Request, write
 from fuseir.ir import Fusion
@@ -70,11 +70,11 @@ def evaluate(fusion: Fusion, inputs: Sequence[Any] | None = None, *, seed: int =
     from fuseir.analysis.reference.inputs import describe
 
     if inputs is not None:
-        require_count(fusion := fusion._replace(examples=describe(inputs)), len(fusion.examples))
+        require_count(fusion := fusion._replace(examples=describe(inputs := list(inputs))), len(fusion.examples))
     return interpreter.evaluate(prepare(fusion, Caller().say).fusion, inputs, seed=seed)
 
 
-@public(inputs=LIST)
+@public(inputs=LIST_OR_TENSOR)
 def guard(
     expected: Fusion | str | Sequence[str], inputs: Sequence[Any], *, grad_enabled: bool | None = None
 ) -> list[Diagnostic]:

@@ -1,7 +1,6 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from itertools import chain
 from typing import IO
 
 import typer
@@ -10,8 +9,8 @@ from fuseir.commands import options, writing
 from fuseir.commands.options import option
 from fuseir.diagnostics import Diagnostic, FuseirError, note
 from fuseir.read import iter_fusions
-from fuseir.read.source import text_chunks
-from fuseir.report.terminal import reading_progress
+from fuseir.read.source import numbered_lines
+from fuseir.report.terminal import Terminal
 from fuseir.words import count
 from fuseir.workflows.loading import standard_input
 from fuseir.workflows.options import Selection, located_in, source_name
@@ -43,11 +42,7 @@ def _show(stream: IO[bytes], source: str, found: list[Diagnostic]) -> None:
 
     shown, left_out = shortened(found)
     stream.seek(0)
-    chunks = text_chunks(stream)
-    head = next(chunks, "")
-    # In fuseir's JSON, lines are those of the text that it was made from.
-    is_json = head.lstrip().startswith("{") and '"version"' in head[:200]
-    show_findings(shown, left_out, source, {} if is_json else statements(chain([head], chunks), shown))
+    show_findings(shown, left_out, source, statements(numbered_lines(stream), shown))
 
 
 def check(
@@ -72,7 +67,7 @@ def check(
         period_of(nvfuser)
     said: list[Diagnostic] = []
     with located_in(file), _opened(file) as stream:
-        with reading_progress(file, os.fstat(stream.fileno()).st_size) as progress:
+        with Terminal().reading(file, os.fstat(stream.fileno()).st_size) as progress:
             fusions = list(iter_fusions(stream, said, progress))
         fusions = selected(fusions, Selection(file, fusion, segment, permutations=permute, aliases=alias), said)
         found, unreadable = findings(fusions, nvfuser)

@@ -9,7 +9,7 @@ from fuseir.changes import Difference
 from fuseir.commands import options, writing
 from fuseir.diagnostics import Diagnostic, FuseirError, warning
 from fuseir.ir import Fusion
-from fuseir.read.source import text_chunks
+from fuseir.read.source import numbered_lines
 from fuseir.report.terminal import Terminal, say
 from fuseir.workflows.loading import select, stream_fusions
 from fuseir.workflows.options import Selection, located_in
@@ -58,21 +58,12 @@ def _all_stages(fusions: Sequence[Fusion], said: list[Diagnostic]) -> list["Stag
 
 
 def _script_lines(file: str, stages: Sequence["Stage"]) -> dict[int, str]:
-    """The source line of each op of a script. A pipe cannot be read again, and JSON names the lines of another text."""
+    """The source line of each op of a script, unless it came through a pipe, which cannot be read again."""
     wanted = {op.line for stage in stages if stage.fusion.stage == "script" for op in stage.fusion.ops}
-    lines: dict[int, str] = {}
     if not wanted or file == "-" or not os.path.isfile(file):
-        return lines
-    number = 1
+        return {}
     with open(file, "rb") as stream:
-        for chunk in text_chunks(stream):
-            if number == 1 and chunk.lstrip().startswith(("{", "```json")):
-                break
-            for at, line in enumerate(chunk.split("\n"), number):
-                if at in wanted:
-                    lines[at] = lines.get(at, "") + line
-            number += chunk.count("\n")
-    return lines
+        return {number: line for number, line in numbered_lines(stream) if number in wanted}
 
 
 def view(output: options.OutputPath = None, *, selection: Selection) -> None:

@@ -18,7 +18,7 @@ from fuseir.emit.targets import targets_for
 from fuseir.emit.writer import Writer
 from fuseir.ir import Example, Fusion, Layout, Op, Scalar, Tensor
 from fuseir.ir.arithmetic import constant
-from fuseir.ir.graph import in_order, is_printed, live_ops, number, pruned
+from fuseir.ir.graph import in_order, is_printed, number, pruned
 from fuseir.ir.layout import layout_of, memory_order
 from fuseir.ops.calls import DataType, Defined, ops_call
 from fuseir.ops.target import Target
@@ -116,7 +116,7 @@ def write(fusion: Fusion, request: Request) -> str:
     """The script for a user, with a guard against the releases that are known to get it wrong."""
     given = prepare(fusion, request.say)
     target = targets_for(fusion, request.api, request.release)[0]
-    storage = Storage(given.fusion, live_ops(given.fusion))
+    storage = Storage(given.fusion)
     if request.release is not None:
         request.say(list(version_hazards(storage, request.release)))
     elif request.api is None and target.api == "direct" and (not fusion.style.typed or fusion.style.spaced):

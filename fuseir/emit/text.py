@@ -5,6 +5,7 @@ from __future__ import annotations
 from fuseir.diagnostics import Diagnostic, warning
 from fuseir.emit.formats import Request
 from fuseir.ir import Axis, Const, Domains, Fusion, Scalar, Tensor, dtypes
+from fuseir.ir.graph import tensors
 from fuseir.ops.printer import Printer
 
 
@@ -16,7 +17,7 @@ class _DumpPrinter(Printer):
 
     def domains(self, tensor: Tensor, block: Domains) -> list[str]:
         def domain(name: str, axes: tuple[Axis, ...] | None) -> list[str]:
-            return [] if axes is None else [f"  {name} domain: ({', '.join(map(self.axis, axes))})"]
+            return [] if axes is None else [f"  {name} domain: ({', '.join(map(self.value, axes))})"]
 
         flags = " ".join("n" if flag is None else "tf"[not flag] for flag in block.contiguity or ())
         return [
@@ -62,8 +63,8 @@ def emit_text(fusion: Fusion) -> str:
     lines += [body + " {", *map(printer.op, fusion.ops)]
     if fusion.domains:
         lines += ["", "TransformPrinter : "]
-        for value in (*fusion.inputs, *(value for op in fusion.ops for value in op.outputs)):
-            if isinstance(value, Tensor) and value.name in fusion.domains:
+        for value in tensors(fusion):
+            if value.name in fusion.domains:
                 lines += printer.domains(value, fusion.domains[value.name])
     lines.append(f"}} // {body}" if fusion.style.typed else "}")
     if fusion.segments:

@@ -6,7 +6,7 @@ from typing import Any
 
 from fuseir.ir import Axis, Const, Expr, Op, Scalar, Tensor
 from fuseir.ops import OPAQUE, has_trait
-from fuseir.ops.printer import Printer
+from fuseir.ops.printer import Printer, format_axis
 from fuseir.ops.traits import Trait
 from fuseir.words import clipped, listing
 
@@ -26,9 +26,7 @@ def brief(value: Any) -> str:
             return f"{value.kind}(...)"
         return Printer().value(value)[2:-2].replace("( ", "(").replace(" )", ")")
     if isinstance(value, Axis):
-        sizes = " : ".join(map(brief, (*value.bounds, value.extent)))
-        expanded = "" if value.expanded is None else f" ex {brief(value.expanded)}"
-        return f"{value.kind}{value.parallel}{value.number}{{{sizes}{expanded}}}{value.flags}"
+        return format_axis(value, brief)
     return f"[{listing(list(map(brief, value)))}]" if type(value) is tuple else str(value)
 
 

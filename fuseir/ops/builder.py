@@ -8,7 +8,7 @@ from fuseir import limits
 from fuseir.diagnostics import FuseirError
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.fusion import Fusion, Op
-from fuseir.ir.graph import defined, extent_names, number
+from fuseir.ir.graph import defined, extent_names, number, tensors
 from fuseir.ir.values import Axis, Expr, Scalar, ScalarValue, Tensor, integer
 from fuseir.ops import SPECS, infer_axes, scalar_op
 from fuseir.ops.inference import Rules
@@ -36,16 +36,10 @@ class Builder:
             self._step_past(beside)
 
     def _step_past(self, fusion: Fusion) -> None:
-        names: set[str] = set()
-        for value in defined(fusion):
-            names.add(value.name)
-            if isinstance(value, Tensor):
-                names |= extent_names(value)
-                for axis in value.axes + value.domain:
-                    self.next_axis = max(self.next_axis, axis.number + 1)
-        for block in fusion.domains.values():
-            for axis in (*(block.root or ()), *(block.allocation or ())):
-                self.next_axis = max(self.next_axis, axis.number + 1)
+        names = {value.name for value in defined(fusion)}.union(*map(extent_names, tensors(fusion)))
+        domains = [tensor.axes + tensor.domain for tensor in tensors(fusion)]
+        domains += [(*(block.root or ()), *(block.allocation or ())) for block in fusion.domains.values()]
+        self.next_axis = max([0, *(axis.number + 1 for axes in domains for axis in axes)])
         self.next_tensor = 1 + max((number(name) for name in names if name[0] == "T"), default=-1)
         self.next_scalar = 1 + max((number(name) for name in names if name[0] != "T"), default=-1)
 

@@ -15,16 +15,10 @@ from fuseir.ops.pointwise import ARITHMETIC, NO_CALL, as_tensor
 from fuseir.ops.spec import Form, Nearby, OpSpec, call_form, torch, torch_dtype, with_implied
 from fuseir.ops.traits import Trait
 
+_FLOATS = (dtype for dtype in dtypes.DTYPES if dtypes.category(dtype) == dtypes.FLOATING and "_x2" not in dtype)
 _WORDS = {
     **{dtype: dtype for dtype in dtypes.DTYPES if dtypes.category(dtype) in (dtypes.BOOL, dtypes.INTEGER)},
-    "float": "float32",
-    "double": "float64",
-    "half": "float16",
-    "bfloat": "bfloat16",
-    "e4m3": "float8_e4m3fn",
-    "e5m2": "float8_e5m2",
-    "e8m0": "float8_e8m0fnu",
-    "e2m1": "float4_e2m1fn",
+    **{dtypes.printed(dtype).lstrip("_"): dtype for dtype in _FLOATS},
     "complex_float": "complex64",
     "complex_double": "complex128",
 }

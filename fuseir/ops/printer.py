@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from fuseir.ir import Axis, Const, Expr, Op, Scalar, Style, Tensor, dtypes
+from fuseir.ir import Axis, Const, Expr, Op, Scalar, ScalarValue, Style, Tensor, dtypes
 from fuseir.ir.values import fold
 from fuseir.ops import OPAQUE, SPECS
 from fuseir.ops.spec import printed_name
@@ -26,6 +27,12 @@ def format_const(const: Const) -> str:
     if dtype.category == dtypes.FLOATING:
         return f"{dtype.printed}({_real(value, dtype.digits)})"
     return str(value).lower()
+
+
+def format_axis(axis: Axis, show: Callable[[ScalarValue], str]) -> str:
+    sizes = " : ".join(map(show, (*axis.bounds, axis.extent)))
+    expanded = "" if axis.expanded is None else f" ex {show(axis.expanded)}"
+    return f"{axis.kind}{axis.parallel}{axis.number}{{{sizes}{expanded}}}{axis.flags}"
 
 
 def _form(op: Op) -> tuple[str, str]:
@@ -60,7 +67,7 @@ class Printer:
         if isinstance(value, Expr):
             return fold(value, self.value, self._expression, self._inline)
         if isinstance(value, Axis):
-            return self.axis(value)
+            return format_axis(value, self.value)
         if isinstance(value, tuple):
             if value and type(value[0]) is tuple:
                 return f"{{ {' '.join(map(self.value, value))} }}"
@@ -77,16 +84,8 @@ class Printer:
         following = iter(operands)
         return f"( {_PLACEHOLDER.sub(lambda found: name if found[0] == '%' else next(following, ''), right)} )"
 
-    def axis(self, axis: Axis) -> str:
-        size = self.value(axis.extent)
-        if axis.expanded is not None:
-            size += f" ex {self.value(axis.expanded)}"
-        for bound in reversed(axis.bounds):
-            size = f"{self.value(bound)} : {size}"
-        return f"{axis.kind}{axis.parallel}{axis.number}{{{size}}}{axis.flags}"
-
     def tensor(self, tensor: Tensor) -> str:
-        axes = ", ".join(map(self.axis, tensor.axes))
+        axes = ", ".join(map(self.value, tensor.axes))
         if self.style.spaced:
             axes = f" {axes} " if axes else " "
         dtype = f"_{dtypes.printed(tensor.dtype)}" if self.style.typed and tensor.dtype != dtypes.UNKNOWN else ""

@@ -17,7 +17,7 @@ from fuseir.ir import Fusion
 from fuseir.read.body import read_body
 from fuseir.read.scan import Block, Scanner, bare_statements
 from fuseir.read.segments import read_segments
-from fuseir.read.source import text_chunks
+from fuseir.read.source import JSON_START, text_chunks
 from fuseir.words import count
 
 Source = str | os.PathLike[str] | IO[bytes]
@@ -26,7 +26,6 @@ _KEPT_BYTES = 32 << 20
 """How much of a log is kept, to look for scripts and bare statements in at its end."""
 _CACHED_BYTES = 8 << 20
 _SCRIPT_MARKS = ("FusionDefinition", ".define_tensor(", ".ops.", ".from_pytorch(")
-_JSON = re.compile(r'\s*(?:```\w*\s*)?\{\s*"(?:version|fusions|diagnostics|format)"')
 _HOW_TO_DUMP = (
     "To make one, run your program as `NVFUSER_DUMP=segmented_fusion python model.py`, or as `fuseir dump -- "
     "python model.py`"
@@ -90,7 +89,7 @@ def _fusions(chunks: Iterator[str], diagnostics: list[Diagnostic]) -> Iterator[F
     head = ""
     while len(head.strip()) < 2 and (chunk := next(chunks, "")):
         head = head[-_KEPT_BYTES:] + chunk
-    if _JSON.match(head):
+    if JSON_START.match(head):
         from fuseir.read.json import read_json
 
         yield from read_json(_json_text(chain((head,), chunks)))

@@ -72,7 +72,7 @@ def with_inputs_and_outputs(
     if "inputs" in unlisted and earlier and (earlier.stage, fusion.stage) == ("before-concretization", "concretized"):
         used = {value.name: value for value in inputs if isinstance(value, Tensor)}
         inputs, unlisted = tuple(used.get(value.name, value) for value in earlier.inputs), unlisted - {"inputs"}
-        made = {value.name: value for value in (*_results(fusion.ops), *inputs)}
+        made = {value.name: value for value in (*(x for op in fusion.ops for x in op.outputs), *inputs)}
         if all(output.value.name in made for output in earlier.outputs):
             outputs, unlisted = [made[output.value.name] for output in earlier.outputs], set()
         known = {value.name: value.dtype for value in earlier.inputs}
@@ -87,16 +87,12 @@ def with_inputs_and_outputs(
     return _with_dtypes(fusion, known) if any(value.dtype == dtypes.UNKNOWN for value in inputs) else fusion
 
 
-def _results(ops: Sequence[Op]) -> list[Tensor | Scalar]:
-    return [value for op in ops for value in op.outputs]
-
-
 def _inferred_inputs(ops: Sequence[Op]) -> tuple[Tensor | Scalar, ...]:
     """The values that nothing defines: tensors in the order of their numbers, then scalars."""
     made = producers(ops)
     operands = [value for op in ops for value in op.operands]
     free = {value.name: value for value in operands if isinstance(value, Tensor) and value.name not in made}
-    sizes = {name for value in (*_results(ops), *operands) if isinstance(value, Tensor) for name in extent_names(value)}
+    sizes = {name for value in (x for op in ops for x in (*op.results, *op.tensors)) for name in extent_names(value)}
     scalars = {value.name: value for value in operands if isinstance(value, Scalar) and "." not in value.name}
     wanted: list[Tensor | Scalar] = [*free.values(), *(scalars[name] for name in scalars.keys() - made.keys() - sizes)]
     return tuple(sorted(wanted, key=lambda value: (isinstance(value, Scalar), number(value.name))))
@@ -104,7 +100,7 @@ def _inferred_inputs(ops: Sequence[Op]) -> tuple[Tensor | Scalar, ...]:
 
 def _inferred_outputs(ops: Sequence[Op]) -> list[Tensor | Scalar]:
     """The tensors in global memory, and the first result of each op whose results are all local and unused."""
-    made = sorted((value for value in _results(ops) if isinstance(value, Tensor)), key=lambda x: number(x.name))
+    made = sorted((tensor for op in ops for tensor in op.results), key=lambda x: number(x.name))
     used = {name for op in ops for name in op.uses}
     ends = {op.out.name for op in ops if not any(x.name in used or getattr(x, "memory", "") == "g" for x in op.outputs)}
     return [value for value in made if value.memory == "g" or value.name in ends]

@@ -11,6 +11,7 @@ from typing import IO, Any
 from fuseir import limits
 from fuseir.diagnostics import FuseirError
 
+JSON_START = re.compile(r'\s*(?:```\w*\s*)?\{\s*"(?:version|fusions|diagnostics|format)"')
 _CHUNK = 1 << 20
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][A-Z0-9])?")
 _TYPOGRAPHY = {0xA0: " ", 0x202F: " ", 0x200B: "", 0xFEFF: "", 0x2212: "-"}
@@ -109,3 +110,11 @@ def text_chunks(stream: IO[bytes], progress: Callable[[int], None] | None = None
             yield _clean(text[:end])
     if last := _clean(partial + decoder.decode(b"", True)):
         yield last if last.endswith("\n") else last + "\n"
+
+
+def numbered_lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
+    """The lines that diagnostics refer to. fuseir's JSON has none: its numbers are those of the text behind it."""
+    chunks = text_chunks(stream)
+    if not JSON_START.match(head := next(chunks, "")):
+        lines = (line for chunk in chain([head], chunks) for line in chunk.removesuffix("\n").split("\n"))
+        yield from enumerate(lines, 1)

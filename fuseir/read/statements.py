@@ -209,9 +209,8 @@ class StatementReader:
         if op.outputs is not outputs:
             for atom, value in zip(texts[:count], op.outputs, strict=False):
                 self.values.refine(atom, value)
-            for value in op.outputs[count:]:
-                if isinstance(value, Tensor):
-                    self.values.by_name[value.name] = value
+            for value in op.results[count:]:
+                self.values.by_name[value.name] = value
         return op
 
     def _opaque(self, skeleton: str, name: str, count: int, atoms: list[Any], line: int) -> Op:

@@ -33,14 +33,13 @@ def _lines_of(found: Diagnostic) -> list[int]:
     return [] if found.severity == "note" else sorted({*filter(None, [found.line]), *found.related[:4]})
 
 
-def statements(chunks: Iterable[str], diagnostics: Iterable[Diagnostic]) -> dict[int, list[str]]:
+def statements(lines: Iterable[tuple[int, str]], diagnostics: Iterable[Diagnostic]) -> dict[int, list[str]]:
     """The text of the statement that starts on each line involved. Reads no further than the last of them."""
     wanted = {line for found in diagnostics for line in _lines_of(found)}
     last = max(wanted, default=0)
     found: dict[int, list[str]] = {}
     current: list[str] = []
-    lines = (line for chunk in chunks for line in chunk.removesuffix("\n").split("\n")) if wanted else ()
-    for number, line in enumerate(lines, 1):
+    for number, line in lines if wanted else ():
         if number in wanted:
             current = found[number] = [line]
         elif 0 < len(current) < _LONGEST_STATEMENT and _CONTINUATION.match(line):

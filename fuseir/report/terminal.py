@@ -48,37 +48,6 @@ def say(diagnostics: Iterable[Diagnostic], source: str | None = None) -> None:
             print(f"{severity}: and {count - _SHOWN_PER_CODE:,} more like it [{code}]", file=sys.stderr)
 
 
-@contextlib.contextmanager
-def reading_progress(name: str, total: int | None) -> Iterator[Callable[[int], None] | None]:
-    """Gives a function to call with each piece's size. A bar appears once reading a file has taken a while."""
-    if total is None or not sys.stderr.isatty():
-        yield None
-        return
-    started, done = time.monotonic(), 0
-    bar: Any = None
-
-    def advance(size: int) -> None:
-        nonlocal bar, done
-        done += size
-        if bar is None and time.monotonic() - started > 0.5:
-            from rich.console import Console
-            from rich.progress import BarColumn, DownloadColumn, TextColumn
-            from rich.progress import Progress as Bar
-
-            columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn()
-            bar = Bar(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
-            bar.add_task(plain(name), total=total)
-            bar.start()
-        if bar is not None:
-            bar.update(bar.task_ids[0], completed=done)
-
-    try:
-        yield advance
-    finally:
-        if bar is not None:
-            bar.stop()
-
-
 class Terminal(Listener):
     """Shows what a workflow says. A reduction's count is one line that is redrawn, or in a log a line now and then."""
 
@@ -90,8 +59,35 @@ class Terminal(Listener):
         self.end_line()
         say(diagnostics, source)
 
-    def reading(self, name: str, size: int | None) -> contextlib.AbstractContextManager[Callable[[int], None] | None]:
-        return reading_progress(name, size)
+    @contextlib.contextmanager
+    def reading(self, name: str, size: int | None) -> Iterator[Callable[[int], None] | None]:
+        """Give a function to call with each piece's size. A bar appears once reading a file has taken a while."""
+        if size is None or not sys.stderr.isatty():
+            yield None
+            return
+        started, done = time.monotonic(), 0
+        bar: Any = None
+
+        def advance(piece: int) -> None:
+            nonlocal bar, done
+            done += piece
+            if bar is None and time.monotonic() - started > 0.5:
+                from rich.console import Console
+                from rich.progress import BarColumn, DownloadColumn, TextColumn
+                from rich.progress import Progress as Bar
+
+                columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn()
+                bar = Bar(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
+                bar.add_task(plain(name), total=size)
+                bar.start()
+            if bar is not None:
+                bar.update(bar.task_ids[0], completed=done)
+
+        try:
+            yield advance
+        finally:
+            if bar is not None:
+                bar.stop()
 
     def progress(self, event: Progress) -> None:
         line, probes, ops = plain(event.message), event.probes or 0, event.ops

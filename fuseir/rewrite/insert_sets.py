@@ -8,15 +8,10 @@ from fuseir.analysis.check.aliasing import Hazard, racing_writes, repeated_targe
 from fuseir.analysis.check.storage import Storage
 from fuseir.analysis.validate import Valid
 from fuseir.editor import Editor
-from fuseir.ir import Const, Fusion, Tensor, Value
-from fuseir.ir.graph import live_ops
+from fuseir.ir import Const, Tensor, Value
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 from fuseir.rewrite.rule import Candidate, Step
-
-
-def _storage(fusion: Fusion) -> Storage:
-    return Storage(fusion, live_ops(fusion))
 
 
 class _Repairs:
@@ -86,14 +81,14 @@ def _without_races(storage: Storage, races: list[Hazard]) -> Candidate:
         return _repaired(storage, races, _Repairs.isolate)
     # A snapshot often makes the write depend on the read, and then the write needs nothing more.
     first = _repaired(storage, late, _Repairs.snapshot)
-    storage = _storage(first.editor.finish())
+    storage = Storage(first.editor.finish())
     second = _repaired(storage, list(racing_writes(storage)), _Repairs.isolate)
     return Candidate(second.editor, [*first.steps, *second.steps])
 
 
 def insert_sets(fusion: Valid) -> Iterator[Candidate | Step]:
     """Give each output that aliases by accident, and each write that races, the cheapest repair that works."""
-    storage = _storage(fusion)
+    storage = Storage(fusion)
     if hazards := list(shared_returns(storage)):
         yield _repaired(storage, hazards, _Repairs.copy_return)
     elif hazards := list(racing_writes(storage)):

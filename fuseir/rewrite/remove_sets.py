@@ -9,7 +9,6 @@ from fuseir.analysis.check.storage import Storage, is_plain_set
 from fuseir.analysis.validate import Valid
 from fuseir.editor import Editor
 from fuseir.ir import Tensor
-from fuseir.ir.graph import live_ops
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 from fuseir.rewrite.rule import Candidate, Step
@@ -53,7 +52,7 @@ class _Needs:
 
 def remove_sets(fusion: Valid) -> Iterator[Candidate | Step]:
     """Take out each plain set that keeps nothing apart. A segment_set is a request for a kernel boundary, and stays."""
-    needs, editor = _Needs(Storage(fusion, live_ops(fusion))), Editor(fusion)
+    needs, editor = _Needs(Storage(fusion)), Editor(fusion)
     steps = []
     for op in filter(is_plain_set, needs.storage.ops):
         name, source = op.out.name, editor.current(op.tensors[0])

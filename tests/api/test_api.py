@@ -1,3 +1,4 @@
+import collections
 import inspect
 import re
 import subprocess
@@ -55,3 +56,12 @@ def test_the_manual_names_each_public_name_and_argument():
         function = getattr(fuseir, name)
         words = [name, *(inspect.signature(function).parameters if inspect.isfunction(function) else ())]
         assert [word for word in words if not re.search(rf"\b{word}\b", manual)] == []
+
+
+def test_inputs_may_come_in_any_container():
+    fusion, inputs = fuseir.read(NEW / "cat_relu.log"), [torch.randn(2, 5, 10), torch.randn(2, 5, 3)]
+    expected = fuseir.evaluate(fusion, inputs).outputs[0]
+    for several in (collections.deque(inputs), dict(enumerate(inputs)).values(), iter(inputs)):
+        assert torch.equal(fuseir.evaluate(fusion, several).outputs[0], expected)
+    assert fuseir.guard("Float(2, 5, 10)", inputs[0]) == []
+    assert [found.code for found in fuseir.guard("Float(2, 5, 10)", torch.tensor(1.0))] == ["guard-rank"]

@@ -111,7 +111,7 @@ def test_an_argument_of_the_wrong_kind_is_a_fuseir_error(function):
     parameters = inspect.signature(function).parameters
     good = {"source": CAT, "a": CAT, "fusion": api.read(CAT), "expected": api.read(CAT), "inputs": []}
     required = {name: good[name] for name, one in parameters.items() if one.default is one.empty}
-    for name in (name for name, one in parameters.items() if "bool" not in one.annotation):
+    for name in (name for name, one in parameters.items() if "bool" not in str(one.annotation)):
         for bad in (object(), b"bytes", "a\0b"):
             with pytest.raises(api.FuseirError, match=f"`{name}` must be"):
                 function(**{**required, name: bad})

@@ -81,7 +81,7 @@ def axis_faults(graph: Graph, scheduled: bool) -> list[AxisFaults]:
 
 def _named(tensor: Tensor, positions: list[int]) -> str:
     axes, printer = own_axes(tensor), Printer()
-    return in_prose([printer.axis(axes[at]) for at in positions])
+    return in_prose([printer.value(axes[at]) for at in positions])
 
 
 def describe_faults(graph: Graph, faults: AxisFaults) -> Iterator[Diagnostic]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fuseir.ir import Fusion, Op, Tensor, dtypes
-from fuseir.ir.graph import producers
+from fuseir.ir.graph import live_ops, producers
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 
@@ -23,7 +23,8 @@ def _widens(source: str, target: str) -> bool:
 class Storage:
     """The views, copies and updates of a valid fusion. `ops` are its live ones, producers first."""
 
-    def __init__(self, fusion: Fusion, ops: Sequence[Op]) -> None:
+    def __init__(self, fusion: Fusion, ops: Sequence[Op] | None = None) -> None:
+        ops = live_ops(fusion) if ops is None else ops
         self.fusion, self.ops = fusion, ops
         self.made_by = producers(ops)
         self.inputs = {value.name: value for value in fusion.input_tensors}

@@ -8,8 +8,6 @@ from fuseir.rewrite.pads.moves import Move, Request
 from fuseir.rewrite.pads.plan import Plan
 from fuseir.rewrite.rule import Candidate, Step
 
-STOPPED = "pad-hoist"
-
 
 class _Assembly:
     def __init__(self, plan: Plan) -> None:
@@ -81,10 +79,9 @@ def stops(fusion: Fusion, plan: Plan) -> tuple[Step, ...]:
             if x.name not in plan.context.made_by:
                 message = f"{op.summary} is on the input {x.name}"
             else:
-                message = (
-                    f"{op.summary} stops at {x.name}: {request if isinstance(request, str) else plan.stop(request)}"
-                )
-            steps.append(Step(STOPPED, message, op.line, fired=False))
+                why = request if isinstance(request, str) else plan.stop(request)
+                message = f"{op.summary} stops at {x.name}: {why}"
+            steps.append(Step("pad-hoist", message, op.line, fired=False))
     return tuple(steps)
 
 

@@ -10,8 +10,6 @@ from fuseir.rewrite.pads.fills import any_zero, minus_zero
 from fuseir.rewrite.pads.merge_pads import merged
 from fuseir.rewrite.pads.moves import Context, Move, Request, Stop
 
-RULE = "cat-to-add"
-
 
 def _has_add(dtype: str) -> bool:
     """Whether a dtype has an exact add. An 8-bit float passes through float, and the cast back loses infinities."""
@@ -46,7 +44,7 @@ def cat_to_add(op: Op, context: Context) -> Move | Stop:
     message = f"turned {op.summary} into {'a logical or' if dtype == 'bool' else 'an add'} of {len(needs)} parts"
     if observer:
         message += f", filled with -0.0 since {observer.op.summary} can see the sign of a zero"
-    return Move(RULE, tuple(needs), partial(_sum, op, context), message)
+    return Move("cat-to-add", tuple(needs), partial(_sum, op, context), message)
 
 
 def pass_cat(op: Op, request: Request, context: Context) -> Move | Stop:

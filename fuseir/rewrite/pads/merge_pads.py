@@ -7,8 +7,6 @@ from fuseir.ir.arithmetic import size_op
 from fuseir.rewrite.pads.fills import Want
 from fuseir.rewrite.pads.moves import Context, Margin, Move, Request, Stop
 
-RULE = "merge-pads"
-
 
 def common_want(first: Want, second: Want) -> Want | None:
     """The fill that satisfies both, if there is one."""
@@ -49,4 +47,4 @@ def merge_pads(op: Op, request: Request, context: Context) -> Move | Stop:
     need = merged(Request(op.args["x"], context.margins(op), context.want(op)), request, context)
     if isinstance(need, str):
         return f"{op.summary} {need}"
-    return Move(RULE, (need,), None, f"merged with {op.summary} into one pad of {need.x.name}")
+    return Move("merge-pads", (need,), None, f"merged with {op.summary} into one pad of {need.x.name}")

@@ -9,8 +9,6 @@ from fuseir.ops import SPECS, has_trait
 from fuseir.ops.traits import Trait
 from fuseir.rewrite.pads.moves import Context, Margin, Move, Request, Stop
 
-RULE = "pass-axes"
-
 
 def applies(op: Op) -> bool:
     return op.kind in SPECS and SPECS[op.kind].source_axes is not None
@@ -34,4 +32,4 @@ def pass_axes(op: Op, request: Request, context: Context) -> Move | Stop:
         return context.replay(op, x=padded, shape=tuple(new if margin else old for margin, old, new in sizes))
 
     need = Request(x, tuple(margins), request.want)
-    return Move(RULE, (need,), build, f"replayed {op.summary} after a pad of {x.name}")
+    return Move("pass-axes", (need,), build, f"replayed {op.summary} after a pad of {x.name}")

@@ -10,8 +10,6 @@ from fuseir.ops.traits import Trait
 from fuseir.rewrite.pads.fills import Padded, Problem, free_reach, solve
 from fuseir.rewrite.pads.moves import Context, Move, Request, Stop
 
-RULE = "pass-pointwise"
-
 
 def applies(op: Op) -> bool:
     return has_trait(op, Trait.POINTWISE) and isinstance(op.out, Tensor) and not has_trait(op, Trait.HAS_EFFECT)
@@ -62,4 +60,4 @@ def pass_pointwise(op: Op, request: Request, context: Context) -> Move | Stop:
 
     needs = tuple(Request(tensor, request.margins, want) for tensor, want in zip(padded, wants, strict=True))
     fills = " and ".join(f"{need.x.name} with {need.want}" for need in needs)
-    return Move(RULE, needs, build, f"replayed {op.summary} after a pad of {fills}")
+    return Move("pass-pointwise", needs, build, f"replayed {op.summary} after a pad of {fills}")
