@@ -1,7 +1,5 @@
 """What a comparison finds, as values."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 from fuseir.diagnostics import Diagnostic

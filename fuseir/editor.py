@@ -1,7 +1,5 @@
 """The one way to change a fusion. Rewrite rules, the reducer's moves and the cutting out of a segment all use it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Writing files so that a failure leaves the old content whole."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import stat

@@ -1,7 +1,5 @@
 """What the Python API gives back. The fields have the names of the keys in each command's JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple

@@ -1,7 +1,5 @@
 """What the user must be told before they rely on a script or a run of a fusion."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from fuseir.analysis.check.axes import lost_faults

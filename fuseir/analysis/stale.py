@@ -5,8 +5,6 @@ operands, nor in the range of a slice that keeps the axis whole. When it concret
 expand and leave the expanded axis in the ops that follow.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from fuseir.editor import Editor

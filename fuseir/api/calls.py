@@ -1,7 +1,5 @@
 """What every public function shares: its arguments are checked, and it speaks in warnings and FuseirError alone."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import numbers

@@ -1,7 +1,5 @@
 """The public functions that need no nvFuser. Each imports what it needs when it is called, to keep start-up short."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any

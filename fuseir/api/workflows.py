@@ -1,7 +1,5 @@
 """The public functions that can run nvFuser. Their options are those of the commands of the same names."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor

@@ -1,7 +1,5 @@
 """Turns what a command raises into a message and an exit status."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

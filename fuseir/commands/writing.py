@@ -1,7 +1,5 @@
 """Where a command's results go."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterable

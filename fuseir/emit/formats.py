@@ -1,7 +1,5 @@
 """The table of the formats that one fusion can be written in. A new format is one module here, and one row."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

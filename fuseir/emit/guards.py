@@ -1,7 +1,5 @@
 """Python that stops a program under the nvFuser releases that would get it wrong."""
 
-from __future__ import annotations
-
 import json
 import textwrap
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Writes fuseir's own JSON. docs/json.md describes it, and read/json.py loads it."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """A script that defines a fusion and runs it, with nothing but torch and nvFuser."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Sequence
 

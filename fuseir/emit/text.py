@@ -1,7 +1,5 @@
 """Writes a fusion as nvFuser's `printMath` does."""
 
-from __future__ import annotations
-
 from fuseir.diagnostics import Diagnostic, warning
 from fuseir.emit.formats import Request
 from fuseir.ir import Axis, Const, Domains, Fusion, Scalar, Tensor, dtypes

@@ -1,7 +1,5 @@
 """A model of nvFuser's Python frontends: each call adds the ops that nvFuser would make of it."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache

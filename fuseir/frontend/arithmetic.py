@@ -1,7 +1,5 @@
 """Pointwise calls, with the casts and broadcasts that nvFuser puts before them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any

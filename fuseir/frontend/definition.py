@@ -1,7 +1,5 @@
 """What a `FusionDefinition` collects: inputs, ops and outputs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

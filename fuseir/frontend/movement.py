@@ -1,7 +1,5 @@
 """Calls that make tensors, reshape them or index them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

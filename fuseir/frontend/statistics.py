@@ -1,7 +1,5 @@
 """Calls that reduce, scan, sort or multiply along axes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Scalar arithmetic in plain Python, so that sizes can be worked out without torch."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, MutableMapping, Sequence

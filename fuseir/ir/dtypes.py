@@ -1,7 +1,5 @@
 """Element types. The IR names them as torch does; `index` is nvFuser's index type."""
 
-from __future__ import annotations
-
 import math
 import struct
 from typing import Any, NamedTuple

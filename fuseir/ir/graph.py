@@ -1,7 +1,5 @@
 """Walks over a fusion's dataflow. None of them recurses."""
 
-from __future__ import annotations
-
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Between strides and nvFuser's contiguity and stride order."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from fuseir.ir.fusion import Layout

@@ -1,7 +1,5 @@
 """One spec per op, in families. The reader, the checker, the emitters and the interpreter all work from these."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Scaled dot-product attention and its gradient."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Ops of two operands, `a` and `b`, and of three."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

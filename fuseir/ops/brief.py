@@ -1,7 +1,5 @@
 """Short text for values and ops, of bounded length, for reports that people read."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from fuseir.ir import Axis, Const, Expr, Op, Scalar, Tensor

@@ -1,7 +1,5 @@
 """Makes new ops, with inferred types and fresh names and axes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from fuseir import limits

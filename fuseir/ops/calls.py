@@ -3,8 +3,6 @@
 An argument of a call is a value of the IR, a plain number, a list of arguments, or one of the records here.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple

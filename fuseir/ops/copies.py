@@ -1,7 +1,5 @@
 """Casts and copies."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import partial

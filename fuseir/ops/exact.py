@@ -4,8 +4,6 @@ Arithmetic counts only if it needs no rounding, so a fused multiply-add gives th
 at the points that C's Annex F and CUDA both fix. NaN never counts, since its bits differ between the two.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Ops that make a tensor from scalars: constants, ranges and random numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

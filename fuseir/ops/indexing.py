@@ -1,7 +1,5 @@
 """Ops that read or write at computed positions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

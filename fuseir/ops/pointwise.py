@@ -1,7 +1,5 @@
 """Builds the spec of a pointwise op, and holds the rules for dtypes and axes that other families share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """Prints values and statements as nvFuser does, in the spelling that they were read in."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """nvFuser's type promotion, which follows torch's except that narrow floats are computed in float."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """Reductions, Welford's variance, scans and sorting."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Adjusts the arguments that hold sizes, so that an op stays valid when its operand shrinks."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

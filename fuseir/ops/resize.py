@@ -1,7 +1,5 @@
 """Pad, slice and cat. Widths and ranges cover every axis, outermost first, as a dump prints them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any

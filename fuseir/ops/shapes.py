@@ -1,7 +1,5 @@
 """Ops that only rearrange axes: broadcast, squeeze, expand, repeat, reshape and permute."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """What fuseir knows about an op, as one record."""
 
-from __future__ import annotations
-
 import importlib
 import re
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Which Python API, of which day, a script is written for."""
 
-from __future__ import annotations
-
 import datetime
 from typing import Literal, NamedTuple
 

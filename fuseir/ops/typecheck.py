@@ -1,7 +1,5 @@
 """Checks one op against its spec: the kinds of its arguments, and the types that it declares."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

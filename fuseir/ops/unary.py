@@ -1,7 +1,5 @@
 """Ops of one operand, `x`."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Turns what a process left behind into an outcome, and tells a fusion's failure from the machine's."""
 
-from __future__ import annotations
-
 import re
 import signal
 from dataclasses import replace

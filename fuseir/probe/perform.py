@@ -1,7 +1,5 @@
 """Turns one job into its outcome, in a runner of its release."""
 
-from __future__ import annotations
-
 import functools
 import shlex
 import tempfile

@@ -1,7 +1,5 @@
 """The warm runners of one process, and the releases that they need."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

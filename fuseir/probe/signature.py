@@ -3,8 +3,6 @@
 A signature is `file.cpp: message`, without the folder, the line, the wrapping and the values in it.
 """
 
-from __future__ import annotations
-
 import re
 import signal
 

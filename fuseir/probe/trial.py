@@ -1,7 +1,5 @@
 """Makes the jobs that try one fusion under any release, in that release's spelling."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

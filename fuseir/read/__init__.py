@@ -1,7 +1,5 @@
 """Reads fusions from a dump, a log, a repro script or fuseir's JSON, and tells these apart by their content."""
 
-from __future__ import annotations
-
 import io
 import os
 import re

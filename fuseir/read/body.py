@@ -1,7 +1,5 @@
 """Reads one printed body, or a few bare statements, into a fusion."""
 
-from __future__ import annotations
-
 import re
 
 from fuseir.diagnostics import Diagnostic, error, note, warning

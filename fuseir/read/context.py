@@ -1,7 +1,5 @@
 """Fills in what one dump leaves out from the other stages and the scripts in the same log."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from fuseir.diagnostics import note

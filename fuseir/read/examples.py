@@ -1,7 +1,5 @@
 """Reads descriptions of actual inputs, as `--inputs` and fuseir's JSON hold them."""
 
-from __future__ import annotations
-
 import math
 import re
 from typing import Any

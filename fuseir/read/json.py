@@ -1,7 +1,5 @@
 """Loads fuseir's own JSON, and trusts nothing in it: its names end up in scripts."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Takes off what loggers, CI systems, MPI launchers, diffs and quotes put before each line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Recovers what no single statement shows, from the rest of its body."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any

@@ -1,7 +1,5 @@
 """Finds the dumps in a log as it streams by."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

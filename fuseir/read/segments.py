@@ -1,7 +1,5 @@
 """Reads the groups and edges of a segmented dump."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 

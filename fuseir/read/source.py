@@ -1,7 +1,5 @@
 """Turns the bytes of a file or a pipe into clean text, whatever their compression and encoding."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections.abc import Callable, Iterator

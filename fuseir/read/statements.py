@@ -1,7 +1,5 @@
 """Turns the statements of one body into ops."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache

@@ -3,8 +3,6 @@
 A skeleton is a statement with `@` for each atom. A dump has only a few dozen, and each is parsed once.
 """
 
-from __future__ import annotations
-
 import re
 from functools import cache, lru_cache
 from pathlib import Path

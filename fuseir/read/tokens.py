@@ -1,7 +1,5 @@
 """Patterns for the atoms of a dump: tensors, axes, scalar names and constants, as grammar.lark defines them."""
 
-from __future__ import annotations
-
 import re
 
 from fuseir.ir import Const, Scalar

@@ -1,7 +1,5 @@
 """Reads the blocks under `TransformPrinter`, which give each tensor's domains."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

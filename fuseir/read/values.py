@@ -1,7 +1,5 @@
 """Builds values from their text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any

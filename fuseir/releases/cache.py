@@ -1,7 +1,5 @@
 """The cache folder: where things are kept, versioned records, locks and disk use."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Lists the builds on the user's package index, and falls back on the bundled table."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json

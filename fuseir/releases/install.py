@@ -4,8 +4,6 @@ Each release is a small virtual environment that holds its wheel and borrows tor
 that it shares with its neighbours. Either is complete only once it has its record.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

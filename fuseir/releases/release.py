@@ -1,7 +1,5 @@
 """A Python that has nvFuser: one that fuseir installed, or the user's own."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Turns what a user writes for a release, or for a range of them, into builds."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """Running uv, with the package index that the user has configured."""
 
-from __future__ import annotations
-
 import configparser
 import contextlib
 import os

@@ -1,7 +1,5 @@
 """Parses nvFuser's versions: the number `0.2.26`, the build `0.2.26.dev20250215` and the label `0.2.26+gitbd2c81d`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from datetime import date

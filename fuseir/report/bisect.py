@@ -1,7 +1,5 @@
 """The result of a bisection, as JSON and as Markdown for a bug tracker."""
 
-from __future__ import annotations
-
 from itertools import groupby
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Findings on standard error, each with the source lines that it is about."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections import Counter

@@ -1,7 +1,5 @@
 """A difference as text, in the manner of a unified diff."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """A fusion as boxes and arrows, and as Graphviz's DOT."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple

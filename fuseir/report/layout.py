@@ -1,7 +1,5 @@
 """Places a picture's boxes and arrows with Graphviz, which is given sizes and never an input's text."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import shutil

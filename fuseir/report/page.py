@@ -1,7 +1,5 @@
 """Writes fusions as one self-contained HTML page. An input's text reaches it only as JSON, and is shown as text."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """The result of a reduction, as JSON and as Markdown for a bug tracker."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The list of releases, and the progress of installs and probes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

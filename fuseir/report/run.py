@@ -1,7 +1,5 @@
 """The outcome of one run, for a person to read."""
 
-from __future__ import annotations
-
 from fuseir.records import Run
 from fuseir.report.terminal import plain
 

@@ -1,7 +1,5 @@
 """What `parse` shows by default: a few lines on each distinct fusion."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Diagnostics and progress on standard error."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Applies rules until none has anything left to do, and checks the IR after each edit."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Collection
 from typing import NamedTuple

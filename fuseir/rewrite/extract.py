@@ -1,7 +1,5 @@
 """Cuts a part out of a fusion and makes it a fusion of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

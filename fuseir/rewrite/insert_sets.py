@@ -1,7 +1,5 @@
 """Puts a copy where an output aliases by accident, or a write races."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from fuseir.analysis.check.aliasing import Hazard, racing_writes, repeated_targets, shared_returns, shared_writes

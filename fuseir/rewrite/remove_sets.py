@@ -1,7 +1,5 @@
 """Takes out the sets that nothing needs."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 

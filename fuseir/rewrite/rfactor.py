@@ -1,7 +1,5 @@
 """Gives each tensor axes of its own, and clears the `rf` flags that no transform of it made."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import count
 from typing import Any

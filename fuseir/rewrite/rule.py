@@ -1,7 +1,5 @@
 """What a rewrite rule is: a function from a fusion to the edits that it would make."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Checks the fusions of a file, and tells their faults from what could not be read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from fuseir.analysis.check import checker

@@ -1,7 +1,5 @@
 """Compares two fusions, two stages of one log, or what two releases make of one fusion."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from fuseir.analysis.diff import diff as compare

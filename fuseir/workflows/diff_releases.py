@@ -1,7 +1,5 @@
 """What two releases make of one fusion."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Checks that each op's output has the type that its operands give it, and that each update fits its target."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Finds outputs that share storage by accident, and in-place updates that go wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

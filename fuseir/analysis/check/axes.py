@@ -1,7 +1,5 @@
 """Checks that each axis belongs to one tensor, and has an `rf` flag only if a transform of that tensor made it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

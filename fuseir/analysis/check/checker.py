@@ -1,7 +1,5 @@
 """Runs every check on one fusion."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from fuseir.analysis.check import structure

@@ -4,8 +4,6 @@ nvFuser orders nothing but dataflow. Inside a kernel, a write is safe if the thr
 only one to read it. Between kernels, those that need no other kernel's result run first.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple

@@ -4,8 +4,6 @@ The pass takes a reshape that merges an axis with an expanded one, on either sid
 always tiles, so `a a b b` becomes `a b a b`.
 """
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Which tensors nvFuser may hand back in the storage of another, with no kernel to copy them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from fuseir.ir import Fusion, Op, Tensor, dtypes

@@ -1,7 +1,5 @@
 """Each value is defined once, before it is used, and is the same wherever it appears."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from fuseir.diagnostics import Diagnostic

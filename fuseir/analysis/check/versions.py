@@ -1,7 +1,5 @@
 """Fusions that some nvFuser releases get wrong without a word, and a guard for scripts against those releases."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from datetime import date
 from typing import Literal, NamedTuple

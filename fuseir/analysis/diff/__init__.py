@@ -1,7 +1,5 @@
 """Compares two fusions by structure: blind to numbering, to spelling and to the order of independent statements."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from fuseir.analysis.diff import boundary

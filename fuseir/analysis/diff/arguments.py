@@ -1,7 +1,5 @@
 """An op's arguments, less what differs only by the release or the kind of text that they were read from."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

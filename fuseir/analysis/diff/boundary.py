@@ -1,7 +1,5 @@
 """Compares what surrounds the ops: input layouts, outputs, stray scalars and segments."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """Compares paired ops exactly, and tells a change from what merely follows from one upstream."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 

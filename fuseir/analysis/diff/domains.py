@@ -1,7 +1,5 @@
 """The domains and transforms that a full dump prints for a tensor, without their axis numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """One fusion as the comparison sees it: inputs and tensor ops, with release spellings taken out."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 

@@ -4,8 +4,6 @@ A pairing is only a proposal. Every pair is compared exactly afterwards, so a po
 report longer, but can never hide a difference.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 

@@ -1,7 +1,5 @@
 """Value numbering for scalars, so that a statement and the same inline expression get one number: its term."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 

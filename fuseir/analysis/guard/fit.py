@@ -1,7 +1,5 @@
 """Compares one given input with what is expected of it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 

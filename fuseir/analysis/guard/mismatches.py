@@ -1,7 +1,5 @@
 """Says whether inputs fit a fusion, or types in TorchScript's spelling, and names every mismatch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeGuard
 

@@ -1,7 +1,5 @@
 """Reads types as TorchScript prints them, such as `Float(2, 3, strides=[3, 1], requires_grad=1, device=cuda:0)`."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

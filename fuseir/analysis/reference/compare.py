@@ -1,7 +1,5 @@
 """Whether two runs gave the same results."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Sequence
 from typing import Any
 

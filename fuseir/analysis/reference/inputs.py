@@ -1,7 +1,5 @@
 """A fusion's inputs: made from a seed, written as code for a script, or loaded from the user's file."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Runs a fusion on the CPU with each op's torch reference."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os

@@ -1,7 +1,5 @@
 """Whether a rewrite kept every value, judged on torch and to the bit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Actual sizes for a fusion: those that were given, and for the rest ones that satisfy it."""
 
-from __future__ import annotations
-
 import contextlib
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Collects what a fusion's ops demand of its sizes."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 from fuseir.analysis.validate import check_op

@@ -4,8 +4,6 @@ Sizes that must be equal form a class. A class takes a given value, a constant o
 equal, or else a default. What then still fails is repaired by a bounded search, one class at a time.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from itertools import cycle

@@ -1,7 +1,5 @@
 """Starts the program with the hook in place, and leaves its output and its exit status alone."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

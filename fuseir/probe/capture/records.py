@@ -1,7 +1,5 @@
 """Makes fusions of what the hook wrote down."""
 
-from __future__ import annotations
-
 import cmath
 import contextlib
 import json

@@ -1,7 +1,5 @@
 """The compile-only device: it stands in for a GPU, so that nvFuser compiles its kernels and runs none of them."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

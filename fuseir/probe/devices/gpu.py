@@ -1,7 +1,5 @@
 """The real GPU of the machine that a probe runs on."""
 
-from __future__ import annotations
-
 import ctypes
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Reads repro scripts with `ast`. Nothing in a script is ever executed."""
 
-from __future__ import annotations
-
 from fuseir.diagnostics import Diagnostic, FuseirError, warning
 from fuseir.ir import Fusion
 from fuseir.read.script.extract import extract_code

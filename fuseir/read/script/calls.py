@@ -1,7 +1,5 @@
 """What a script's imports and attributes stand for, and what calling them does."""
 
-from __future__ import annotations
-
 import ast
 from functools import partial
 from typing import Any

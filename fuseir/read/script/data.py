@@ -1,7 +1,5 @@
 """Python's built-in functions and methods, on plain data of bounded size."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence

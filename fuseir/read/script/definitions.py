@@ -1,7 +1,5 @@
 """Follows each `FusionDefinition` of a script: the calls that build it, and the inputs that it runs on."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Skips code that may or may not run: whatever it could change becomes unknown."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 from abc import abstractmethod

@@ -1,7 +1,5 @@
 """Evaluates a script's expressions, as far as they are plain data."""
 
-from __future__ import annotations
-
 import ast
 import math
 import operator

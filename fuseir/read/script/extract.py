@@ -1,7 +1,5 @@
 """Finds the Python in a file, which may be a paste with prose, fences and prefixes around it."""
 
-from __future__ import annotations
-
 import ast
 import re
 import warnings

@@ -1,7 +1,5 @@
 """Finds the definitions in a script, called or not, and collects their fusions."""
 
-from __future__ import annotations
-
 import ast
 import re
 from typing import Any

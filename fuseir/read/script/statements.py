@@ -1,7 +1,5 @@
 """Follows a script's statements: assignments, loops, conditions and its own functions."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import operator

@@ -1,7 +1,5 @@
 """The torch calls that scripts make their inputs with, evaluated on descriptions of tensors."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Pad hoisting. docs/rewrites.md gives the rules, and what stays exact."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from fuseir.analysis.validate import Valid

@@ -1,7 +1,5 @@
 """Turns a plan into an edit, and says why the pads that stay do so."""
 
-from __future__ import annotations
-
 from fuseir.ir import Fusion, Op, Tensor
 from fuseir.ops import essential_args
 from fuseir.rewrite.pads.moves import Move, Request

@@ -1,7 +1,5 @@
 """A cat becomes the sum of its padded operands, so that their pads are free to move."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial, reduce
 

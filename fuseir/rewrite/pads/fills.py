@@ -1,7 +1,5 @@
 """Finds what to pad an op's operands with, so that the op turns it into the fill that is wanted."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache

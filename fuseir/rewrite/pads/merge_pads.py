@@ -1,7 +1,5 @@
 """pad(pad(x)) becomes one pad, if both fill alike and the second adds nothing where the first cut."""
 
-from __future__ import annotations
-
 from fuseir.ir import ZERO, Const, Op
 from fuseir.ir.arithmetic import size_op
 from fuseir.rewrite.pads.fills import Want

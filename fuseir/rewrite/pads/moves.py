@@ -1,7 +1,5 @@
 """The terms that the rules share: a padding that is asked for, and a way to get it from earlier tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 

@@ -3,8 +3,6 @@
 That add turns -0.0 into 0.0, and on a GPU it also replaces the sign and the payload of a NaN.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """A pad moves before a broadcast, an expand, a squeeze or a permute, if the padded axes exist there."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from fuseir.ir import Op, Tensor

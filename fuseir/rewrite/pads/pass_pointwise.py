@@ -1,7 +1,5 @@
 """pad(f(a, b)) becomes f(pad(a), pad(b)), with fills that f turns into the pad's own."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from fuseir.ir import Const, Op, Tensor, Value

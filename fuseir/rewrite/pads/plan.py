@@ -1,7 +1,5 @@
 """Decides how far each pad moves, in one sweep from the outputs to the inputs."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from fuseir.ir import Const, Fusion, Op

@@ -1,7 +1,5 @@
 """What an outcome means for the question that a bisection asks."""
 
-from __future__ import annotations
-
 import re
 import statistics
 from collections.abc import Mapping

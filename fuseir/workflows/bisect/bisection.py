@@ -1,7 +1,5 @@
 """One whole bisection: from the user's options to its record."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Drives a bisection: asks the search what to probe, probes it, and collects what changed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass

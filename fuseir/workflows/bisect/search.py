@@ -4,8 +4,6 @@ A history is a list of releases, known here by index and by day. Probing one giv
 value that can be compared, or None if the release can't be tested.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Finds the single nvFuser options that make a failure go away."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Edits of shapes: an axis is dropped or shortened in every tensor that it runs through."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any

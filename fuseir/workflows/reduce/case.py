@@ -1,7 +1,5 @@
 """A candidate of the reduction: a valid fusion, its script, and its place in the order from small to large."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from typing import NamedTuple

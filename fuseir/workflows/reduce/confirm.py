@@ -1,7 +1,5 @@
 """Before the search: finds a way to make the case fail, and locks the failure."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Edits of the graph: they drop inputs, outputs, ops and operands, and leave no dead code behind."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 

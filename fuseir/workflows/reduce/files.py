@@ -1,7 +1,5 @@
 """Where a reduction keeps its script, its report and its inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Which edits to try, and in which order: coarse before fine, and round again until none of them helps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import cycle

@@ -1,7 +1,5 @@
 """Edits that make a fusion more ordinary: common dtypes, fixed sizes, dense strides and returned outputs."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Asks the probe service about the cases of a reduction."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple

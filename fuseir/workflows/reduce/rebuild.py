@@ -1,7 +1,5 @@
 """Infers a fusion's types anew after an edit, and refits the arguments that hold sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The stages of a reduction: confirm the failure, search, and check that the result fails every time."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor

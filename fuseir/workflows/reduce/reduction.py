@@ -1,7 +1,5 @@
 """One whole reduction: from the user's options to its record, with the best script so far always on disk."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

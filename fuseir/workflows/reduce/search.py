@@ -1,7 +1,5 @@
 """The search: it holds the best case, and asks an oracle about smaller ones. It does no I/O."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, Future

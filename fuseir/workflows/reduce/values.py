@@ -1,7 +1,5 @@
 """The user's own input values, carried over to the smaller fusions of a reduction."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from typing import Any

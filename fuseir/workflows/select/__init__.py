@@ -1,7 +1,5 @@
 """Picks one fusion out of what was read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from fuseir.diagnostics import Diagnostic, FuseirError, first_error, note, warning

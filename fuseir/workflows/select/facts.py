@@ -1,7 +1,5 @@
 """Applies what the user knows about a fusion and its text leaves out."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

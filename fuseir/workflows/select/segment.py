@@ -1,7 +1,5 @@
 """Makes one segment a fusion of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
