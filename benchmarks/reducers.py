@@ -21,6 +21,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -111,7 +112,7 @@ def with_shrinkray(program: str, script: Path, release: str, signature: str, fol
     options = "--parallelism 1 --ui basic --volume quiet --no-history --input-type stdin --timeout 120"
     started, cpu, probes, ops = time.monotonic(), _cpu_seconds(), 0, _ops(script.read_text())
     with (
-        Runner(open_release(release, Listener()), CompileOnly(nvrtc=False), Limits(seconds=60)) as runner,
+        closing(Runner(open_release(release, Listener()), CompileOnly(nvrtc=False), Limits(seconds=60))) as runner,
         socket.socket(socket.AF_UNIX) as listener,
     ):
         runner.run(script.read_text())

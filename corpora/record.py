@@ -6,6 +6,7 @@ Releases are installed on demand. Each script's dumps go to dumps/VERSION/NAME.l
 """
 
 import sys
+from contextlib import closing
 from pathlib import Path
 
 from fuseir.probe.devices.compile_only import CompileOnly
@@ -23,7 +24,7 @@ def record(spelling: str) -> bool:
     folder = HERE / "dumps" / release.version
     folder.mkdir(parents=True, exist_ok=True)
     complete = True
-    with Runner(release, CompileOnly(nvrtc=False)) as runner:
+    with closing(Runner(release, CompileOnly(nvrtc=False))) as runner:
         for script in sorted(set(HERE.glob("*.py")) - {Path(__file__)}):
             text = script.read_text()
             if "legacy" in release.apis:

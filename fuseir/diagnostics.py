@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning", "note"]
@@ -24,16 +25,11 @@ class Diagnostic(NamedTuple):
         return {**self._asdict(), "values": list(self.values), "related": list(self.related)}
 
 
-def error(code: str, message: str, line: int | None = None, *values: str) -> Diagnostic:
-    return Diagnostic(code, "error", message, line, values)
+def _finding(severity: Severity, code: str, message: str, line: int | None = None, *values: str) -> Diagnostic:
+    return Diagnostic(code, severity, message, line, values)
 
 
-def warning(code: str, message: str, line: int | None = None, *values: str) -> Diagnostic:
-    return Diagnostic(code, "warning", message, line, values)
-
-
-def note(code: str, message: str, line: int | None = None, *values: str) -> Diagnostic:
-    return Diagnostic(code, "note", message, line, values)
+error, warning, note = partial(_finding, "error"), partial(_finding, "warning"), partial(_finding, "note")
 
 
 def first_error(diagnostics: Iterable[Diagnostic]) -> Diagnostic | None:

@@ -47,10 +47,8 @@ def _unexpanded(operand: Any, out: Tensor, builder: Builder) -> Any:
 
 
 def _shrunk(op: Op, builder: Builder) -> Op:
-    if has_trait(op, Trait.POINTWISE):
-        return op._replace(args={name: _unexpanded(arg, op.out, builder) for name, arg in op.args.items()})
-    if op.kind == "cat":
-        return op._replace(args={**op.args, "xs": tuple(_unexpanded(x, op.out, builder) for x in op.args["xs"])})
+    if has_trait(op, Trait.POINTWISE) or op.kind == "cat":
+        return op.map_operands(lambda operand: _unexpanded(operand, op.out, builder))
     if op.kind == "slice" and op.tensors and len(op.args["ranges"]) == op.out.rank == op.tensors[0].rank:
         ranges = tuple(
             (integer(0), old.size, ONE) if new.kind == "i" and not new.rf else given

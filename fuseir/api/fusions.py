@@ -80,6 +80,6 @@ def guard(
 
     Grad mode is torch's current one unless it is given.
     """
-    from fuseir.analysis.guard.mismatches import guard as mismatches
+    from fuseir.analysis.guard.mismatches import live_mismatches
 
-    return mismatches(expected, inputs, grad_enabled=grad_enabled)
+    return live_mismatches(expected, inputs, grad_enabled)

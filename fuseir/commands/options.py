@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -22,20 +22,12 @@ def _choice(names: Iterable[str]) -> Any:
     return Enum("Choice", {name: name for name in names}, type=str)
 
 
-if TYPE_CHECKING:
-    ApiChoice = str
-    DeviceChoice = str
-    PlaceChoice = str
-    FormatChoice = str
-    ListingChoice = str
-    RegressChoice = str
-else:
-    ApiChoice = _choice(("auto", "direct", "legacy"))
-    DeviceChoice = _choice(DEVICES)
-    PlaceChoice = _choice(("torch", *DEVICES))
-    FormatChoice = _choice(FORMATS)
-    ListingChoice = _choice(("summary", "ir", "json", "dot"))
-    RegressChoice = _choice(REGRESSIONS)
+ApiChoice: Any = _choice(("auto", "direct", "legacy"))
+DeviceChoice: Any = _choice(DEVICES)
+PlaceChoice: Any = _choice(("torch", *DEVICES))
+FormatChoice: Any = _choice(FORMATS)
+ListingChoice: Any = _choice(("summary", "ir", "json", "dot"))
+RegressChoice: Any = _choice(REGRESSIONS)
 
 
 def option(usage: str, help: str, default: Any = None, panel: str | None = None, **settings: Any) -> Any:

@@ -8,8 +8,7 @@ from typing import Any
 from fuseir.ir import Args, Axis, Op, Tensor, integer
 from fuseir.ir.graph import number
 from fuseir.ops.calls import Call, Defined, Scope, ops_call, unsupported
-from fuseir.ops.inference import Result, Rules, like, sized
-from fuseir.ops.pointwise import dtype_of
+from fuseir.ops.inference import Result, Rules, dtype_of, like, sized
 from fuseir.ops.spec import Form, Nearby, OpSpec, torch
 from fuseir.ops.traits import Trait
 

@@ -6,7 +6,8 @@ from typing import Any
 from fuseir.ir import ONE, Args, Op
 from fuseir.ir.dtypes import INTEGER, category
 from fuseir.ops.calls import Call, Emit, Scope, Variable, ops_call, unsupported
-from fuseir.ops.pointwise import boolean, dtype_of, emit_call, named, pointwise, shared_dtype
+from fuseir.ops.inference import dtype_of
+from fuseir.ops.pointwise import boolean, emit_call, named, pointwise, shared_dtype
 from fuseir.ops.spec import Unsupported, torch
 from fuseir.ops.traits import Trait
 

@@ -90,12 +90,16 @@ def axes_of_x(args: Args, rules: Rules) -> Sequence[Axis]:
     return [like(axis) for axis in args["x"].dims]
 
 
-def dtype_of_x(args: Args) -> str:
-    return str(args["x"].dtype)
+def dtype_of(name: str) -> Callable[[Args], str]:
+    """The rule that an output has the dtype of this argument."""
+    return lambda args: str(args[name].dtype)
 
 
 def given_dtype(args: Args) -> str:
     return str(args["dtype"])
+
+
+dtype_of_x = dtype_of("x")
 
 
 class Result(NamedTuple):

@@ -119,10 +119,9 @@ def named(function: str) -> Callable[..., Any]:
     return lambda *args: getattr(torch, function)(*args)
 
 
-def dtype_of(name: str) -> Callable[[Args], str]:
-    """The rule that an output has the dtype of this argument."""
-    return lambda args: str(args[name].dtype)
-
-
 def boolean(args: Args) -> str:
     return "bool"
+
+
+def real_dtype(args: Args) -> str:
+    return dtypes.REAL_PART.get(args["x"].dtype, str(args["x"].dtype))

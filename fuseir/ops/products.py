@@ -7,8 +7,8 @@ from typing import Any
 
 from fuseir.ir import Args, Axis, Op
 from fuseir.ops.calls import Call, Scope, ops_call, unsupported
-from fuseir.ops.inference import BROADCAST, Mismatch, Result, Rules, like, reduced
-from fuseir.ops.pointwise import dtype_of, joined_axes
+from fuseir.ops.inference import BROADCAST, Mismatch, Result, Rules, dtype_of, like, reduced
+from fuseir.ops.pointwise import joined_axes
 from fuseir.ops.reductions import recover_dims
 from fuseir.ops.spec import Form, OpSpec, Resizing, Unsupported, call_form, torch, torch_dtype
 from fuseir.ops.traits import Trait

@@ -8,7 +8,7 @@ from fuseir.ir import ONE, Args, Axis, Op, ScalarValue, Tensor, integer
 from fuseir.ir.arithmetic import constant, product, size_op
 from fuseir.ops.calls import Call, Scope, Vector, ops_call
 from fuseir.ops.inference import BROADCAST, Mismatch, Result, Rules, like, sized
-from fuseir.ops.pointwise import NO_CALL
+from fuseir.ops.pointwise import NO_CALL, real_dtype
 from fuseir.ops.refit import refit_expand, refit_reshape
 from fuseir.ops.spec import Form, Nearby, OpSpec, call_form, torch, with_guess, with_implied
 from fuseir.ops.traits import Trait
@@ -305,11 +305,6 @@ SPECS = (
         forms=(Form(("view_as_scalar",), "$0 = %( $x, $axis )"),),
         reference=lambda args, op: torch.view_as_real(args["x"]),
         emit=NO_CALL,
-        results=(
-            Result(
-                lambda args, rules: [*map(like, args["x"].dims), like(args["axis"])],
-                lambda args: "float64" if args["x"].dtype == "complex128" else "float32",
-            ),
-        ),
+        results=(Result(lambda args, rules: [*map(like, args["x"].dims), like(args["axis"])], real_dtype),),
     ),
 )

@@ -123,6 +123,7 @@ def call_form(*names: str, args: str, end: str = "") -> Form:
 
 
 def with_implied(op: Op, **args: Any) -> Op:
+    """An op with arguments that its text does not print, and that are certain."""
     return Op(op.kind, op.outputs, {**op.args, **args}, op.line, op.spelling, (*op.implied, *args), op.assumed)
 
 

@@ -3,20 +3,14 @@
 import math
 from typing import Any
 
-from fuseir.ir import Args
-from fuseir.ir.dtypes import REAL_PART
 from fuseir.ops.inference import dtype_of_x
-from fuseir.ops.pointwise import NO_CALL, Promotion, boolean, named, pointwise
+from fuseir.ops.pointwise import NO_CALL, Promotion, boolean, named, pointwise, real_dtype
 from fuseir.ops.spec import OpSpec, torch
 from fuseir.ops.traits import Trait
 
 
 def _unary(kind: str, promotion: Promotion, *names: str, on: str = "x half", **more: Any) -> OpSpec:
     return pointwise("unary", kind, *names, promotion=promotion, on=on.split(), **{"dtype": dtype_of_x, **more})
-
-
-def _real_dtype(args: Args) -> str:
-    return REAL_PART.get(args["x"].dtype, dtype_of_x(args))
 
 
 def _erfcinv(x: Any) -> Any:
@@ -56,9 +50,9 @@ SPECS = (
     _unary("relu", "none", compute=_relu, on="x count", traits=(Trait.IGNORES_SIGN,)),
     _unary("silu", "none", compute=lambda x: x * x.sigmoid(), on="x"),
     # On a GPU it flips the sign of a zero, so it does not ignore that sign.
-    _unary("abs", "none", dtype=_real_dtype, on="x count z"),
-    _unary("real", "none", "std::real", dtype=_real_dtype, on="z"),
-    _unary("imag", "none", "std::imag", dtype=_real_dtype, on="z"),
+    _unary("abs", "none", dtype=real_dtype, on="x count z"),
+    _unary("real", "none", "std::real", dtype=real_dtype, on="z"),
+    _unary("imag", "none", "std::imag", dtype=real_dtype, on="z"),
     _unary("neg", "default", "-", on="x half count"),
     _unary("logical_not", "bool", "!", dtype=boolean, on="mask x"),
     _unary("bitwise_not", "none", "~", on="count"),

@@ -15,8 +15,9 @@ from fuseir.probe.devices.device import Device
 from fuseir.probe.job import Job, Limits
 from fuseir.probe.outcome import Outcome
 from fuseir.probe.runner import Closed, Runner
+from fuseir.releases.install import obtain
 from fuseir.releases.release import Release
-from fuseir.releases.spec import open_release
+from fuseir.releases.spec import choose
 
 _MOST_IDLE = 2
 """Each holds an imported torch, and a bisection visits many releases."""
@@ -52,7 +53,7 @@ class Pool:
     @contextlib.contextmanager
     def runner(self, release: str | None, device: Device, limits: Limits) -> Iterator[Runner]:
         if release not in self.releases:
-            self.releases[release] = open_release(release, lambda _: None)
+            self.releases[release] = obtain(choose(release, lambda _: None))
         key = (release, device, limits.gigabytes)
         with self._lock:
             if self._closed:

@@ -48,12 +48,6 @@ class Runner:
         self._server: _Server | None = None
         self._closed = False
 
-    def __enter__(self) -> Runner:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def warm(self) -> None:
         """Starts to import torch now, and returns at once."""
         self._running_server(self._preload())

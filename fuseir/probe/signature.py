@@ -28,9 +28,15 @@ _VALUE = re.compile(
 _WORDS_THAT_SUFFICE = 4
 
 
+def errors_by_segment(message: str) -> list[tuple[int, str]]:
+    """Split an error into the id and the text of each segment that failed."""
+    pieces = _SEGMENT.split(message)
+    return list(zip(map(int, pieces[1::2]), pieces[2::2], strict=True))
+
+
 def signatures_of(message: str, exception: str | None = None) -> tuple[str, ...]:
     """One signature for each distinct failure in an error, in the order in which they are printed."""
-    parts = _SEGMENT.split(message)[2::2] or [message]
+    parts = [text for _, text in errors_by_segment(message)] or [message]
     return tuple(dict.fromkeys(_signature(part, exception) for part in parts))
 
 

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
-from fuseir.releases.cache import Notify, quiet
 from fuseir.releases.catalog import Build, bundled_builds, days_of_version, first_days
-from fuseir.releases.release import Release, installed_builds, own_release
+from fuseir.releases.release import installed_builds, own_release
 from fuseir.releases.versions import VERSION, day_of, version_key
 
 Choice = Build | Path
@@ -46,13 +45,6 @@ def period_of(spelling: str) -> Period:
     if build := _with_commit(bundled_builds(), commit):
         return Period(build.version, build.date, build.date)
     return Period(version, *days_of_version(version))
-
-
-def open_release(spelling: str | None, say: Say, notify: Notify = quiet) -> Release:
-    """Get the release that a spelling means ready to run, installing it if need be."""
-    from fuseir.releases.install import obtain
-
-    return obtain(choose(spelling, say), notify)
 
 
 def choose(spelling: str | None, say: Say) -> Choice:

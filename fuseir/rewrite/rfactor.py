@@ -23,13 +23,9 @@ def _replaced(axes: Any, table: dict[int, Axis]) -> Any:
 
 
 def _with_axes(block: Domains, table: dict[int, Axis]) -> Domains:
-    return block._replace(
-        root=_replaced(block.root, table),
-        logical=_replaced(block.logical, table),
-        allocation=_replaced(block.allocation, table),
-        loop=_replaced(block.loop, table),
-        transforms=tuple(one._replace(parts=_replaced(one.parts, table)) for one in block.transforms),
-    )
+    transforms = tuple(one._replace(parts=_replaced(one.parts, table)) for one in block.transforms)
+    root, logical, allocation, loop = (_replaced(axes, table) for axes in block[:4])
+    return Domains(root, logical, allocation, loop, block.contiguity, transforms)
 
 
 def _steps(faults: AxisFaults) -> list[Step]:

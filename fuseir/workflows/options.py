@@ -114,6 +114,6 @@ def located_in(file: str) -> Iterator[None]:
 
 def open_release(spelling: str | None, listener: Listener) -> Release:
     """The release for `--nvfuser`, installed if need be."""
-    from fuseir.releases import spec
+    from fuseir.releases import install, spec
 
-    return spec.open_release(spelling, listener.tell, listener.notify)
+    return install.obtain(spec.choose(spelling, listener.tell), listener.notify)

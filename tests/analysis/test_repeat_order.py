@@ -1,5 +1,7 @@
 """nvFuser moves a repeat forward and loses its order. What fuseir predicts, against what real releases do."""
 
+from contextlib import closing
+
 import pytest
 import real
 import torch
@@ -63,7 +65,7 @@ def test_the_releases_that_have_it(release, said):
 
 @pytest.fixture(scope="module")
 def newest():
-    with Runner(real.release(), CompileOnly(nvrtc=False)) as runner:
+    with closing(Runner(real.release(), CompileOnly(nvrtc=False))) as runner:
         yield runner
 
 
@@ -81,7 +83,7 @@ def test_the_newest_release_changes_just_those(newest, name):
 
 @pytest.fixture(scope="module")
 def gpu():
-    with Runner(real.gpu_release(), Gpu()) as runner:
+    with closing(Runner(real.gpu_release(), Gpu())) as runner:
         yield runner
 
 

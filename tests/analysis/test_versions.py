@@ -1,6 +1,7 @@
 """Known miscompilations: `check --nvfuser`, the guard in emitted scripts, and the real releases behind both."""
 
 import json
+from contextlib import closing
 
 import pytest
 import real
@@ -98,7 +99,7 @@ def run_guarded(runner, fuseir, body):
 
 @pytest.mark.release
 def test_before_the_fixes_nvfuser_is_wrong_and_the_guard_refuses(fuseir):
-    with Runner(real.release(BEFORE), CompileOnly()) as runner:
+    with closing(Runner(real.release(BEFORE), CompileOnly())) as runner:
         copy = run(runner, COPY)
         assert (copy.kind, copy.kernels) == ("ok", ())
         returned = run(runner, RETURNED)
@@ -110,7 +111,7 @@ def test_before_the_fixes_nvfuser_is_wrong_and_the_guard_refuses(fuseir):
 
 @pytest.mark.release
 def test_a_later_build_of_the_same_version_passes_the_guard(fuseir):
-    with Runner(real.release(AFTER), CompileOnly()) as runner:
+    with closing(Runner(real.release(AFTER), CompileOnly())) as runner:
         copy = run_guarded(runner, fuseir, COPY)
         assert (copy.kind, [segment.scheduler for segment in copy.segments]) == ("ok", ["pointwise"])
         assert len(run_guarded(runner, fuseir, RETURNED).outputs) == 1
@@ -120,6 +121,6 @@ def test_a_later_build_of_the_same_version_passes_the_guard(fuseir):
 @pytest.mark.release
 @pytest.mark.parametrize("name", [real.OLD, real.NEWEST])
 def test_later_releases_pass_the_guard_and_split_the_race(fuseir, name):
-    with Runner(real.release(name), CompileOnly()) as runner:
+    with closing(Runner(real.release(name), CompileOnly())) as runner:
         outcome = run_guarded(runner, fuseir, RACE)
     assert outcome.kind == "ok" and len(outcome.segments) > 1

@@ -1,5 +1,7 @@
 """The op specs against real nvFuser: what it accepts, what it prints, and on a GPU what it computes."""
 
+from contextlib import closing
+
 import pytest
 import real
 import torch
@@ -22,7 +24,7 @@ each_sample = pytest.mark.parametrize(("spec", "sample"), SAMPLES)
 
 @pytest.fixture(scope="module")
 def compiler():
-    with Runner(real.release(), CompileOnly(nvrtc=False)) as runner:
+    with closing(Runner(real.release(), CompileOnly(nvrtc=False))) as runner:
         yield runner
 
 
@@ -31,7 +33,7 @@ def gpu(request):
     releases = [release for release in real.gpu_releases() if request.param in release.apis]
     if not releases:
         pytest.skip(f"needs a release with the {request.param} API")
-    with Runner(releases[-1], Gpu()) as runner:
+    with closing(Runner(releases[-1], Gpu())) as runner:
         yield runner, Target(request.param, releases[-1].date)
 
 

@@ -1,6 +1,7 @@
 """Each result that hoisting takes for exact is what torch gives, and what a GPU gives."""
 
 import math
+from contextlib import closing
 from itertools import product
 
 import pytest
@@ -77,7 +78,7 @@ def test_torch_agrees(dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_gpu_agrees(dtype):
     fusion, inputs, claims = table(dtype)
-    with Runner(real.gpu_release(), Gpu()) as runner:
+    with closing(Runner(real.gpu_release(), Gpu())) as runner:
         tried = real.attempt(runner, fusion, tensors=inputs, keep=("results",))
     assert tried.kind == "ok", tried.message
     assert wrong_claims(claims, real.results_of(tried).outputs) == []

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -41,7 +42,7 @@ SQUARE_LINEAR = script(
 
 @pytest.fixture(scope="module")
 def runner():
-    with Runner(real.release(real.OLD), CompileOnly()) as runner:
+    with closing(Runner(real.release(real.OLD), CompileOnly())) as runner:
         yield runner
 
 
@@ -70,12 +71,12 @@ def test_segments_shapes_and_cuda_are_reported(runner):
 
 
 def test_a_terabyte_of_input_is_not_allocated():
-    with Runner(real.release(), CompileOnly(), Limits(gigabytes=3)) as runner:
+    with closing(Runner(real.release(), CompileOnly(), Limits(gigabytes=3))) as runner:
         assert runner.run(script(shape=(1 << 19, 1 << 19), module="nvfuser_direct")).kind == "ok"
 
 
 def test_the_model_reaches_torch():
-    with Runner(real.release(real.OLD), CompileOnly(model="A100", nvrtc=False)) as runner:
+    with closing(Runner(real.release(real.OLD), CompileOnly(model="A100", nvrtc=False))) as runner:
         outcome = runner.run(script(after="print(torch.cuda.get_device_properties(0))"))
     assert outcome.kind == "ok" and "A100" in outcome.device
     assert "major=8" in outcome.dump and "multi_processor_count=108" in outcome.dump
@@ -128,7 +129,7 @@ def test_a_timeout_ends_the_probes_children_and_removes_its_folder(runner):
 
 
 def test_the_memory_limit_stops_a_probe():
-    with Runner(real.release(real.OLD), CompileOnly(), Limits(gigabytes=1)) as runner:
+    with closing(Runner(real.release(real.OLD), CompileOnly(), Limits(gigabytes=1))) as runner:
         outcome = runner.run(script(before="hoard = b'x' * (1 << 30); time.sleep(60)"))
     assert (outcome.kind, outcome.signature) == ("crash", "over the memory limit")
 
@@ -171,7 +172,7 @@ def test_a_command_and_a_script_give_one_signature(runner):
 def test_the_users_own_nvfuser_does_not_shadow_the_release(tmp_path, monkeypatch):
     (tmp_path / "nvfuser.py").write_text("raise ImportError('the wrong one')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with Runner(real.release(real.OLD), CompileOnly(nvrtc=False)) as runner:
+    with closing(Runner(real.release(real.OLD), CompileOnly(nvrtc=False))) as runner:
         assert runner.run(script()).kind == "ok"
 
 

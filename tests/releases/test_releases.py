@@ -155,7 +155,7 @@ def test_the_configured_index_is_listed(index, variable, monkeypatch):
 def test_installs_at_once_share_one_environment_and_the_last_removal_frees_it(index):
     said = []
     with ThreadPoolExecutor(3) as pool:
-        releases = list(pool.map(lambda s: spec.open_release(s, ignore, said.append), [FIRST, SECOND, FIRST]))
+        releases = list(pool.map(lambda s: install.obtain(spec.choose(s, ignore), said.append), [FIRST, SECOND, FIRST]))
     assert [(r.label, r.apis) for r in releases[:2]] == [(f"0.2.23+gitabcdef{n}", ("legacy",)) for n in (2, 3)]
     assert len(install.environments()) == 1 and sum("to download" in line for line in said) == 2
     assert own_release(releases[0].python).date == date(2024, 12, 2)
@@ -169,12 +169,12 @@ def test_installs_at_once_share_one_environment_and_the_last_removal_frees_it(in
 @needs_uv
 def test_a_failed_or_killed_install_is_not_complete(index):
     with pytest.raises(FuseirError, match=f"cannot install {TORN}"):
-        spec.open_release(TORN, ignore)
+        install.obtain(spec.choose(TORN, ignore))
     with pytest.raises(FuseirError, match="no wheel"):
-        spec.open_release(STUB, ignore)
+        install.obtain(spec.choose(STUB, ignore))
     (release_folder(FIRST) / "bin").mkdir(parents=True)
     assert installed_names() == [] and not release_folder(TORN).exists()
-    assert spec.open_release(FIRST, ignore).python.exists()
+    assert install.obtain(spec.choose(FIRST, ignore)).python.exists()
 
 
 @pytest.mark.parametrize(("record", "message"), [(json.dumps({"format": 2}), "newer fuseir"), ("{", "damaged")])

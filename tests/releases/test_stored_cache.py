@@ -42,7 +42,7 @@ def cache(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", RELEASES)
 def test_each_release_opens(name, cache):
     label, day, api, environment = RELEASES[name]
-    release = spec.open_release(name, pytest.fail, pytest.fail)
+    release = install.obtain(spec.choose(name, pytest.fail), pytest.fail)
     assert (release.name, release.label, release.date, release.api()) == (name, label, day, api)
     assert release.python == cache / "releases" / name / "bin/python"
     assert release.paths == (cache / "releases" / name / SITE, cache / "environments" / environment / SITE)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -38,7 +39,7 @@ def hoisted(fusion):
 
 @pytest.fixture(scope="module")
 def compiler():
-    with Runner(real.release(), CompileOnly()) as runner:
+    with closing(Runner(real.release(), CompileOnly())) as runner:
         yield runner
 
 
@@ -65,7 +66,7 @@ def test_hoisted_scripts_compile(release, api):
         "broadcast_on_other_axis",
         "negative_widths",
     )
-    with Runner(real.release(release), CompileOnly()) as runner:
+    with closing(Runner(real.release(release), CompileOnly())) as runner:
         for path in (path for path in HOISTING if case_name(path) in cases):
             tried = real.attempt(runner, hoisted(fusion_in(path)), api)
             assert (tried.kind, tried.api) == ("ok", api), (path.name, tried.message)
@@ -136,7 +137,7 @@ def gpu_change(runner, before, tolerance):
 @pytest.mark.gpu
 @pytest.mark.parametrize("part", range(4))
 def test_each_rule_keeps_a_gpus_results(part):
-    with Runner(real.gpu_release(), Gpu()) as runner:
+    with closing(Runner(real.gpu_release(), Gpu())) as runner:
         changes = {
             case_name(path): gpu_change(runner, fusion_in(path), 1e-6 * ("fd.ops.sum(" in path.read_text()))
             for path in HOISTING[part::4]
@@ -148,7 +149,7 @@ def test_each_rule_keeps_a_gpus_results(part):
 @pytest.mark.parametrize("part", range(8))
 def test_random_fusions_keep_a_gpus_results(part):
     fusions = {seed: random_fusion(seed) for seed in range(part, int(os.environ.get("FUSEIR_TEST_CASES", "80")), 8)}
-    with Runner(real.gpu_release(), Gpu()) as runner:
+    with closing(Runner(real.gpu_release(), Gpu())) as runner:
         changes = {
             seed: gpu_change(runner, fusion, tolerance_for(fusion))
             for seed, fusion in fusions.items()

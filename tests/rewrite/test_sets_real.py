@@ -1,5 +1,7 @@
 """The repairs under real nvFuser. The compile-only device shows which outputs share storage; a GPU shows values."""
 
+from contextlib import closing
+
 import pytest
 import real
 import torch
@@ -66,7 +68,7 @@ def gpu_runner(api):
 def test_outputs_share_storage_before_the_repair_and_not_after(tmp_path):
     names = ["t into x and returned", "t returned through two sets", "y returned through casts"]
     before = [fusion_of(HAZARDS[name][0]) for name in names]
-    with Runner(real.release(), CompileOnly()) as runner:
+    with closing(Runner(real.release(), CompileOnly())) as runner:
         seen = observe(runner, "direct", before + [insert_sets(fusion).fusion for fusion in before], tmp_path)
     assert [is_separate(storages) for storages, _ in seen] == [False] * 3 + [True] * 3
 

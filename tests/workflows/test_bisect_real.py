@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -41,7 +42,7 @@ fd.execute([torch.randn(4, device="cuda"), torch.randn(4, device="cuda")])
 
 @pytest.fixture(scope="module", params=[real.OLD, real.NEWEST])
 def runner(request):
-    with Runner(real.release(request.param), CompileOnly()) as runner:
+    with closing(Runner(real.release(request.param), CompileOnly())) as runner:
         yield runner
 
 
@@ -92,7 +93,7 @@ def test_bisect_finds_a_fix_and_its_guard_works_in_the_real_releases(fuseir, ver
     again = json.loads(fuseir(*shlex.split(report["command"])[1:], "--json").out)
     assert again["changes"] == report["changes"] and all(probe["resumed"] for probe in again["probes"])
     for name, kind in ((real.OLD, "error"), (FIXED, "ok")):
-        with Runner(real.release(name), CompileOnly()) as runner:
+        with closing(Runner(real.release(name), CompileOnly())) as runner:
             outcome = runner.run_command(["python", "-c", report["guard"]])
         assert outcome.kind == kind and ("known regression" in outcome.message) == (kind == "error")
 

@@ -114,14 +114,14 @@ def test_no_change_says_what_was_not_tried():
 
 def test_an_old_frontend_that_refuses_is_skipped_and_a_new_one_is_the_bug():
     found = search("rr..aa...")
-    assert found.changes == [(3, 4), (5, 6)] and 0 in found.skipped
+    assert found.changes == [(3, 4), (5, 6)] and found.record().skipped[0].release == "r0"
     assert search("....rrr").changes == [(3, 4)]
     assert search("rr.....", Question(pattern=re.compile("supported"))).changes == [(1, 2)]
 
 
 def test_a_pattern_skips_other_failures():
     found = search("..bbaa", Question(pattern=re.compile("bug a")))
-    assert (found.changes, found.skipped) == ([(1, 4)], [2, 3])
+    assert (found.changes, [probe.release for probe in found.record().skipped]) == ([(1, 4)], ["r2", "r3"])
     assert bisection_json(found.record(), "c")["changes"][0]["skipped_between"] == ["r2", "r3"]
 
 

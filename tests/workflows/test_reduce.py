@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -173,7 +174,7 @@ def test_a_real_crash(fuseir):
     found = json.loads(ran.out)
     assert found["outcome"] == "crash"
     assert found["ops"] < found["ops_before"]
-    with Runner(release, CompileOnly()) as runner:
+    with closing(Runner(release, CompileOnly())) as runner:
         assert runner.run(found["script"]).fails_like(found["signature"])
 
 
@@ -197,7 +198,7 @@ def test_real_nvfuser_accepts_the_definition_of_every_candidate():
     with ThreadPoolExecutor(1) as executor:
         for seed in range(10):
             minimise(Search(Case(random_fusion(seed), Target(release.api(), release.date)), oracle, executor))
-    with Runner(release, CompileOnly(nvrtc=False)) as runner:
+    with closing(Runner(release, CompileOnly(nvrtc=False))) as runner:
         outcome = runner.run("\n".join(definitions))
     assert len(definitions) > 100
     assert outcome.message == "the script never executes a fusion"

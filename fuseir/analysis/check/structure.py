@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from fuseir.diagnostics import Diagnostic
+from fuseir.diagnostics import Diagnostic, error
 from fuseir.ir import Fusion, Op, Scalar, Tensor, dtypes
 from fuseir.ir.graph import extent_names, in_order, live_ops, producers, tensors
 from fuseir.words import in_prose
@@ -71,9 +71,7 @@ def undefined(graph: Graph, shows_sizes: bool) -> Iterator[Diagnostic]:
     for value, _, _ in fusion.outputs:
         if value.name not in known and value.name not in sizes:
             message = f"{value.name} is listed as an output, but {why}"
-            yield Diagnostic(
-                "undefined-output", "error", message, listed_on.get((value.name,), fusion.line), (value.name,)
-            )
+            yield error("undefined-output", message, listed_on.get((value.name,), fusion.line), value.name)
 
 
 def cycles(graph: Graph) -> Iterator[Diagnostic]:

@@ -165,13 +165,8 @@ def type_mismatches(
     return found
 
 
-def guard(
-    expected: Fusion | str | Sequence[str], inputs: Sequence[Any], *, grad_enabled: bool | None = None
-) -> list[Diagnostic]:
-    """List every way in which live tensors and numbers do not fit. The list is empty if they do.
-
-    `expected` is a fusion, or types in TorchScript's spelling. Grad mode is torch's current one unless it is given.
-    """
+def live_mismatches(expected: Fusion | str | Sequence[str], inputs: Any, grad_enabled: bool | None) -> list[Diagnostic]:
+    """Check live tensors and numbers against a fusion or types. Grad mode is torch's current one unless it is given."""
     inputs = flattened([inputs] if isinstance(inputs, torch.Tensor) else inputs)
     given = [
         one if one.shape is None else one._replace(device=str(value.device))

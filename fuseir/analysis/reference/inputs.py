@@ -118,13 +118,13 @@ def load_inputs(path: Path) -> list[Any]:
     try:
         held = torch.load(path, map_location="cpu", weights_only=True)
     except OSError as failure:
-        raise FuseirError("cannot-read", f"cannot read it: {failure.strerror or failure}", source=str(path)) from None
+        raise FuseirError("cannot-read", f"cannot read it: {failure.strerror or failure}") from None
     except Exception as failure:
         message = f"torch cannot load it as plain tensors and numbers ({type(failure).__name__})"
-        raise FuseirError("bad-inputs", message, source=str(path)) from None
+        raise FuseirError("bad-inputs", message) from None
     inputs = held.get("inputs") if isinstance(held, dict) else held
     if not isinstance(inputs, list | tuple):
-        raise FuseirError("bad-inputs", "it must hold a list, or a dict whose key `inputs` does", source=str(path))
+        raise FuseirError("bad-inputs", "it must hold a list, or a dict whose key `inputs` does")
     return flattened(inputs)
 
 

@@ -187,11 +187,9 @@ def _on_cpu(value: Any) -> Any:
 def _check_dtypes(fusion: Fusion) -> None:
     require_count(fusion, len(fusion.examples))
     for value, example in zip(fusion.inputs, fusion.examples, strict=True):
-        if isinstance(value, Tensor) and example and example.dtype not in (None, dtypes.torch_name(value.dtype)):
-            raise FuseirError(
-                "input-mismatch",
-                f"the input {value.name} must be {dtypes.torch_name(value.dtype)}, not {example.dtype}",
-            )
+        wanted = dtypes.torch_name(value.dtype)
+        if isinstance(value, Tensor) and example and example.dtype not in (None, wanted):
+            raise FuseirError("input-mismatch", f"the input {value.name} must be {wanted}, not {example.dtype}")
 
 
 def _results(fusion: Fusion, machine: _Machine, inputs: list[Any]) -> Evaluation:

@@ -44,13 +44,12 @@ class Sized(NamedTuple):
 
 def _check_kind(value: Tensor | Scalar, example: Example) -> None:
     if isinstance(value, Tensor) != (example.shape is not None):
-        wanted, got = ("a tensor", "a scalar") if isinstance(value, Tensor) else ("a scalar", "a tensor")
-        raise FuseirError("input-mismatch", f"the input {value.name} is {wanted}, but {got} was given")
-    if isinstance(value, Tensor) and example.shape is not None and len(example.shape) != value.rank:
-        raise FuseirError(
-            "input-mismatch",
-            f"the input {value.name} has {value.rank} axes, but the shape {list(example.shape)} was given",
-        )
+        why = "is a tensor, but a scalar" if isinstance(value, Tensor) else "is a scalar, but a tensor"
+    elif isinstance(value, Tensor) and example.shape is not None and len(example.shape) != value.rank:
+        why = f"has {value.rank} axes, but the shape {list(example.shape)}"
+    else:
+        return
+    raise FuseirError("input-mismatch", f"the input {value.name} {why} was given")
 
 
 def given_examples(fusion: Fusion) -> tuple[Example | None, ...]:

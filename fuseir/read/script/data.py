@@ -119,13 +119,12 @@ BUILTINS: dict[str, Any] = {
 
 
 def _enumerating(function: Callable[..., Any]) -> Builtin:
-    def call(*args: Any) -> list[Any]:
-        cases = list(itertools.islice(function(*(arg if type(arg) is int else items_of(arg) for arg in args)), 1025))
-        if len(cases) > 1024:
+    def cases(*args: Any) -> list[Any]:
+        if len(found := list(itertools.islice(function(*args), 1025))) > 1024:
             raise OverflowError
-        return cases
+        return found
 
-    return Builtin(call)
+    return _on_items(cases)
 
 
 ITERTOOLS = {name: _enumerating(getattr(itertools, name)) for name in ("chain", "permutations", "product")}

@@ -8,9 +8,8 @@ from fuseir.rewrite.pads.moves import Context, Margin, Move, Request, Stop
 
 def common_want(first: Want, second: Want) -> Want | None:
     """The fill that satisfies both, if there is one."""
-    for loose, strict in ((first, second), (second, first)):
-        if loose.fill is None:
-            return strict
+    if first.fill is None or second.fill is None:
+        return second if first.fill is None else first
     for loose, strict in ((first, second), (second, first)):
         if loose == strict or (loose.either_zero and isinstance(strict.fill, Const) and strict.fill.value == 0):
             return strict

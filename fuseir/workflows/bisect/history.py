@@ -56,10 +56,6 @@ class History:
     def tested(self) -> list[int]:
         return sorted(index for index, behaviour in self.behaviours.items() if behaviour.state is not None)
 
-    @property
-    def skipped(self) -> list[int]:
-        return sorted(index for index, behaviour in self.behaviours.items() if behaviour.state is None)
-
     def commit(self, index: int) -> str | None:
         return (self.probes[index].commit if index in self.probes else None) or self.candidates[index].commit
 
@@ -93,7 +89,7 @@ class History:
             return Boundary(self.probed(before), self.probed(after), link, names[before + 1 : after])
 
         outcomes = {index: probe.outcome for index, probe in self.probes.items()}
-        devices = [outcomes[index].device for index in self.tested or self.skipped]
+        devices = [outcomes[index].device for index in self.tested or sorted(outcomes)]
         return Bisection(
             tuple(boundary(*change) for change in self.changes),
             tuple(map(self.probed, self.probes)),
@@ -121,7 +117,8 @@ class History:
             for stretch in self.stretches()
             if stretch.affected
         )
-        passed = [index for first, last, _ in good for index in range(first, last + 1) if index not in self.skipped]
+        skipped = self.probes.keys() - self.tested
+        passed = [index for first, last, _ in good for index in range(first, last + 1) if index not in skipped]
         commits = {commit[:7]: versions[index] for index in passed if (commit := self.commit(index))}
         return [
             Affected(low, high, [commit for commit, at in commits.items() if low <= at <= (high or at)], _REASON)

@@ -15,7 +15,7 @@ from fuseir.ops.inference import Mismatch
 from fuseir.ops.target import Target
 from fuseir.probe.classify import lacks_api
 from fuseir.probe.outcome import Outcome
-from fuseir.probe.signature import signatures_of
+from fuseir.probe.signature import errors_by_segment, signatures_of
 from fuseir.read import read_text
 from fuseir.workflows.reduce.case import Case
 from fuseir.workflows.reduce.probes import Failure, Prober
@@ -51,13 +51,8 @@ def _failures(outcome: Outcome, by_command: bool) -> Iterator[tuple[Failure, str
     if by_command and outcome.kind == "ok":
         yield Failure(None, 0), ""
     for signature in outcome.signatures:
-        parts = [text for _, text in _by_group(outcome) if signatures_of(text)[0] == signature]
+        parts = [text for _, text in errors_by_segment(outcome.message) if signatures_of(text)[0] == signature]
         yield Failure(signature, outcome.exit_code), f"{signature}\n{''.join(parts) or outcome.message}"
-
-
-def _by_group(outcome: Outcome) -> list[tuple[int, str]]:
-    pieces = re.split(r"^Error from segmentation group (\d+): ?", outcome.message, flags=re.MULTILINE)
-    return list(zip(map(int, pieces[1::2]), pieces[2::2], strict=True))
 
 
 def confirm(
@@ -89,9 +84,8 @@ def no_failure(seen: Sequence[Outcome], where: str) -> FuseirError:
         return FuseirError("unavailable", f"cannot try it {where}: {seen[0].message}")
     passed = sum(outcome.kind == "ok" for outcome in seen)
     message = f"there is nothing to reduce: it passed {passed} runs {where}"
-    if obstacle := next(
-        (outcome for outcome in seen if outcome.kind == "unavailable" and not lacks_api(outcome)), None
-    ):
+    obstacles = (outcome for outcome in seen if outcome.kind == "unavailable" and not lacks_api(outcome))
+    if obstacle := next(obstacles, None):
         message += f", and others could not be made: {obstacle.message}"
     elif seen[-1].device.startswith("compile"):
         message += ". A wrong result or a fault in a running kernel shows only with `--on gpu`"
@@ -122,7 +116,7 @@ def suspect_segments(confirmed: Confirmed) -> list[Fusion]:
     with contextlib.suppress(FuseirError):
         printed = next((fusion for fusion in read_text(outcome.dump) if fusion.segments), None)
         whole = whole if printed is None else printed._replace(examples=case.fusion.examples)
-    named = {group for group, text in _by_group(outcome) if signatures_of(text)[0] == failure.signature}
+    named = {group for group, text in errors_by_segment(outcome.message) if signatures_of(text)[0] == failure.signature}
     chosen = [at for at, segment in enumerate(whole.segments) if segment.id in named]
     if not chosen and len(whole.segments) <= _FEW_SEGMENTS:
         chosen = list(range(len(whole.segments)))

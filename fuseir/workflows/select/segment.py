@@ -11,16 +11,14 @@ from fuseir.ir.graph import defined, live_ops, pruned
 from fuseir.rewrite.extract import extract
 from fuseir.workflows.select.facts import with_examples, with_shapes
 
+_HOW_TO_DUMP = "Dump with NVFUSER_DUMP=segmented_fusion"
+
 
 def segment_of(fusion: Fusion, index: int, said: list[Diagnostic]) -> Fusion:
     """One segment, counted in printed order, as a fusion of its own with the sizes that it has in the whole."""
     if not 0 <= index < len(fusion.segments):
-        held = (
-            f"it has {len(fusion.segments)}, counted from 0"
-            if fusion.segments
-            else "it has none. Dump with NVFUSER_DUMP=segmented_fusion"
-        )
-        raise FuseirError("no-such-segment", f"the fusion has no segment {index}: {held}", fusion.line)
+        held = f"{len(fusion.segments)}, counted from 0" if fusion.segments else f"none. {_HOW_TO_DUMP}"
+        raise FuseirError("no-such-segment", f"the fusion has no segment {index}: it has {held}", fusion.line)
     fusion = validate(fusion)
     segment, whole = fusion.segments[index], pruned(fusion)
     sizes = solve(whole)
