@@ -1,7 +1,5 @@
 """What fuseir has to say about an input, as values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import partial
 from typing import Literal, NamedTuple
@@ -45,14 +43,14 @@ class FuseirError(Exception):
         self.source = source
 
     @classmethod
-    def of(cls, found: Diagnostic, source: str | None = None) -> FuseirError:
+    def of(cls, found: Diagnostic, source: str | None = None) -> "FuseirError":
         return cls(found.code, found.message, found.line, source)
 
     def __str__(self) -> str:
         line, message = self.diagnostic.line, self.diagnostic.message
         return f"line {line}: {message}" if line else message
 
-    def at(self, line: int | None) -> FuseirError:
+    def at(self, line: int | None) -> "FuseirError":
         """The same error, placed at `line` unless it has a place already."""
         found = self.diagnostic
         return FuseirError(found.code, found.message, found.line or line, self.source)

@@ -6,13 +6,14 @@ from fuseir.diagnostics import FuseirError, note
 from fuseir.report.terminal import Terminal
 
 _TERMINAL = Terminal()
-app = typer.Typer(
+releases = typer.Typer(
+    name="releases",
     no_args_is_help=True,
     help="Manage nvFuser releases, in $FUSEIR_CACHE or the user's cache folder.\n\nExample: fuseir releases list",
 )
 
 
-@app.command("list")
+@releases.command("list")
 @errors.reporting_errors
 def list_releases(
     installed: bool = option("--installed", "Only these, without asking the index.", False),
@@ -35,10 +36,10 @@ def list_releases(
     writing.write_report(as_json, report, releases_text(report))
 
 
-@app.command("install")
+@releases.command("install")
 @errors.reporting_errors
 def install(
-    releases: list[str] = argument("RELEASE...", "Releases, or ranges A..B.", ...),
+    spellings: list[str] = argument("RELEASE...", "Releases, or ranges A..B.", ...),
     as_json: options.AsJson = False,
 ) -> None:
     """Install releases ahead of time. Other commands install what they need by themselves.
@@ -50,7 +51,7 @@ def install(
     from fuseir.releases.spec import choose, choose_range
 
     builds: dict[str, Build] = {}
-    for spelling in releases:
+    for spelling in spellings:
         is_range = ".." in spelling or "," in spelling
         for choice in choose_range(spelling, _TERMINAL.tell) if is_range else [choose(spelling, _TERMINAL.tell)]:
             if not isinstance(choice, Build):
@@ -74,10 +75,10 @@ def install(
         raise typer.Exit(2)
 
 
-@app.command("remove")
+@releases.command("remove")
 @errors.reporting_errors
 def remove(
-    releases: list[str] | None = argument("RELEASE...", "A version means all of its builds."),
+    spellings: list[str] | None = argument("RELEASE...", "A version means all of its builds."),
     everything: bool = option("--all", "Remove every release.", False),
     as_json: options.AsJson = False,
 ) -> None:
@@ -88,11 +89,11 @@ def remove(
     from fuseir.releases import install
     from fuseir.releases.spec import choose, name_of
 
-    if bool(releases) == everything:
+    if bool(spellings) == everything:
         raise FuseirError("bad-usage", "name the releases to remove, or pass --all")
     present = install.begun_names()
     names = list(present) if everything else []
-    for spelling in releases or ():
+    for spelling in spellings or ():
         found = [name for name in present if spelling in (name, name.partition(".dev")[0])]
         if not found and name_of(choice := choose(spelling, _TERMINAL.tell)) not in present:
             raise FuseirError("not-installed", f"{name_of(choice)} is not installed; nothing was removed")

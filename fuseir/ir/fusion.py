@@ -1,7 +1,5 @@
 """Ops, fusions and segments. Edit one with `_replace`, which returns a copy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -82,10 +80,10 @@ class Op(NamedTuple):
         """How a message names it, such as `T3 = pad(...)`."""
         return f"{self.out.name} = {self.spelling if self.kind == 'opaque' else self.kind}(...)"
 
-    def map_operands(self, change: Callable[[Value], Value]) -> Op:
+    def map_operands(self, change: Callable[[Value], Value]) -> "Op":
         return self._replace(args={name: _map(arg, change) for name, arg in self.args.items()})
 
-    def knowing(self, **args: Any) -> Op:
+    def knowing(self, **args: Any) -> "Op":
         """This op with certain values for some of its arguments."""
         assumed = tuple(name for name in self.assumed if name not in args)
         return self._replace(args={**self.args, **args}, assumed=assumed)
@@ -218,7 +216,7 @@ class Fusion(NamedTuple):
         segments = f", {count(len(self.segments), 'segment')}" if self.segments else ""
         return f"<Fusion {self.stage} ({inputs}) -> ({outputs}), {count(len(self.ops), 'op')}{segments}>"
 
-    def __deepcopy__(self, memo: object) -> Fusion:
+    def __deepcopy__(self, memo: object) -> "Fusion":
         return self
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -23,17 +23,16 @@ _WORDS = {
 _WORD_FOR = {dtype: word for word, dtype in _WORDS.items()}
 _WORDS |= {"int": "int64", "uint": "uint64"}
 _ANY_WORD = "|".join(_WORDS)
-_CAST = re.compile(rf"\((.+)\).*|__(?:real_then_)?(?:to_|({_ANY_WORD})?2)({_ANY_WORD})")
+_CAST_HELPER = rf"__(?:real_then_)?(?:to_|({_ANY_WORD})?2)({_ANY_WORD})"
 
 
 def cast_dtypes(name: str) -> tuple[str | None, str] | None:
     """Read a cast's printed name as its source dtype, if it gives one, and its target. None if it is no cast."""
-    found = _CAST.fullmatch(name)
-    if found is None:
-        return None
-    if found[1]:
-        return (None, dtypes.FROM_PRINTED[found[1]]) if found[1] in dtypes.FROM_PRINTED else None
-    return _WORDS.get(found[2]), _WORDS[found[3]]
+    if name.startswith("("):
+        target = dtypes.FROM_PRINTED.get(name[1:].rpartition(")")[0])
+        return (None, target) if target else None
+    found = re.fullmatch(_CAST_HELPER, name) if name.startswith("__") else None
+    return (_WORDS.get(found[1]), _WORDS[found[2]]) if found else None
 
 
 def _spell_cast(op: Op) -> str:

@@ -1,7 +1,6 @@
 """Reads the groups and edges of a segmented dump."""
 
 import re
-from dataclasses import dataclass, field
 
 from fuseir.diagnostics import Diagnostic, error, note
 from fuseir.ir import Edge, Fusion, Op, Output, Scalar, Segment, Tensor
@@ -18,15 +17,13 @@ _EDGE = re.compile(r"e\{ ?[\w-]+\{([\d, ]*)\}\s*-> ?[\w-]+\{([\d, ]*)\}\s*\((\w+
 _STATEMENT_ID = re.compile(r"\((\d{1,18})\)")
 
 
-@dataclass
 class _Group:
     """The text of one segment, which nvFuser calls a group."""
 
-    scheduler: str | None
-    line: int
-    id: int
-    parts: dict[str, Lines] = field(default_factory=lambda: {"inputs:": [], "outputs:": [], "body": []})
-    closed: bool = False
+    def __init__(self, scheduler: str | None, line: int, id: int) -> None:
+        self.scheduler, self.line, self.id = scheduler, line, id
+        self.parts: dict[str, Lines] = {"inputs:": [], "outputs:": [], "body": []}
+        self.closed = False
 
 
 def _groups(block: Block) -> tuple[list[str], list[_Group]]:

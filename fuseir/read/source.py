@@ -11,7 +11,7 @@ from fuseir.diagnostics import FuseirError
 
 JSON_START = re.compile(r'\s*(?:```\w*\s*)?\{\s*"(?:version|fusions|diagnostics|format)"')
 _CHUNK = 1 << 20
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][A-Z0-9])?")
+_ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][A-Z0-9])?"
 _TYPOGRAPHY = {0xA0: " ", 0x202F: " ", 0x200B: "", 0xFEFF: "", 0x2212: "-"}
 _BOMS = {"utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)}
 
@@ -80,7 +80,7 @@ def _clean(text: str) -> str:
     if "\r" in text:
         text = re.sub(r"\r+\n|\r", "\n", text)
     if "\x1b" in text:
-        text = _ESCAPES.sub("", text)
+        text = re.sub(_ESCAPES, "", text)
     if not text.isascii():
         for code, plain in _TYPOGRAPHY.items():
             text = text.replace(chr(code), plain)

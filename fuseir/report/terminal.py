@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import sys
 import time
 from collections import Counter
@@ -13,14 +12,15 @@ from fuseir.diagnostics import Diagnostic
 from fuseir.records import Progress
 from fuseir.workflows.options import Listener
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = (*range(9), *range(0x0B, 0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_SPELLED_OUT = {code: ascii(chr(code))[1:-1] for code in _CONTROLS}
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _SHOWN_PER_CODE, _QUIET_PROBES = 10, 25
 
 
 def plain(text: str) -> str:
     """Text from an input, with nothing left in it that a terminal would act on."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text.translate(_SPELLED_OUT)
 
 
 def is_coloured(stream: IO[str]) -> bool:

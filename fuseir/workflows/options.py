@@ -1,7 +1,5 @@
 """The options that workflows share, and the listener that hears from them. The commands and the API fill these in."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -55,7 +53,7 @@ class Probing(NamedTuple):
     on: str | None = None
     nvfuser: str | None = None
 
-    def limits(self) -> Limits:
+    def limits(self) -> "Limits":
         from fuseir.probe.job import Limits
 
         if not (self.timeout > 0 and self.memory > 0):
@@ -112,7 +110,7 @@ def located_in(file: str) -> Iterator[None]:
         raise
 
 
-def open_release(spelling: str | None, listener: Listener) -> Release:
+def open_release(spelling: str | None, listener: Listener) -> "Release":
     """The release for `--nvfuser`, installed if need be."""
     from fuseir.releases import install, spec
 
