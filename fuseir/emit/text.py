@@ -17,7 +17,7 @@ class _DumpPrinter(Printer):
         def domain(name: str, axes: tuple[Axis, ...] | None) -> list[str]:
             return [] if axes is None else [f"  {name} domain: ({', '.join(map(self.value, axes))})"]
 
-        flags = " ".join("n" if flag is None else "tf"[not flag] for flag in block.contiguity or ())
+        flags = " ".join({True: "t", False: "f", None: "n"}[flag] for flag in block.contiguity or ())
         return [
             self.tensor(tensor),
             *domain("root", block.root),
