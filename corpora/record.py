@@ -11,7 +11,8 @@ from pathlib import Path
 
 from fuseir.probe.devices.compile_only import CompileOnly
 from fuseir.probe.runner import Runner
-from fuseir.releases.spec import open_release
+from fuseir.releases.install import obtain
+from fuseir.releases.spec import choose
 
 HERE = Path(__file__).parent
 # The three spellings: no dtype in a tensor's name, a dtype and spaces, and the current one.
@@ -20,7 +21,7 @@ STAGES = "fusion_ir_concretized,fusion_ir_preseg,segmented_fusion"
 
 
 def record(spelling: str) -> bool:
-    release = open_release(spelling, print)
+    release = obtain(choose(spelling, print), print)
     folder = HERE / "dumps" / release.version
     folder.mkdir(parents=True, exist_ok=True)
     complete = True

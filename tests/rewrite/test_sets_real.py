@@ -61,7 +61,7 @@ def gpu_runner(api):
     releases = [release for release in real.gpu_releases() if api in release.apis]
     if not releases:
         pytest.skip(f"needs a release with the {api} API in FUSEIR_TEST_PYTHONS")
-    return Runner(releases[-1], Gpu())
+    return closing(Runner(releases[-1], Gpu()))
 
 
 @pytest.mark.release
