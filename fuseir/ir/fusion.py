@@ -1,6 +1,6 @@
 """Ops, fusions and segments. Edit one with `_replace`, which returns a copy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from fuseir.diagnostics import Diagnostic
@@ -13,12 +13,13 @@ Args = Mapping[str, Any]
 _VALUES = (Tensor, Scalar, Const, Expr)
 
 
-def _collect(arg: Any, found: list[Value]) -> None:
-    if type(arg) is tuple:
-        for item in arg:
-            _collect(item, found)
-    elif isinstance(arg, _VALUES):
-        found.append(arg)
+def _collect(args: Iterable[Any], found: list[Value]) -> list[Value]:
+    for arg in args:
+        if type(arg) is tuple:
+            _collect(arg, found)
+        elif type(arg) in _VALUES:
+            found.append(arg)
+    return found
 
 
 def _map(arg: Any, change: Callable[[Value], Value]) -> Any:
@@ -46,20 +47,17 @@ class Op(NamedTuple):
 
     @property
     def operands(self) -> list[Value]:
-        found: list[Value] = []
-        for arg in self.args.values():
-            _collect(arg, found)
-        return found
+        return _collect(self.args.values(), [])
 
     @property
     def tensors(self) -> list[Tensor]:
-        return [value for value in self.operands if isinstance(value, Tensor)]
+        return [value for value in _collect(self.args.values(), []) if type(value) is Tensor]
 
     @property
     def uses(self) -> list[str]:
         """The names that it reads, once for each use."""
         names: list[str] = []
-        for value in self.operands:
+        for value in _collect(self.args.values(), []):
             if isinstance(value, Expr):
                 names += sorted(value.names)
             elif not isinstance(value, Const):

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from fuseir.diagnostics import FuseirError
+from fuseir.ir import Expr
 from fuseir.ir.fusion import Fusion, Op, Output
-from fuseir.ir.values import Const, Scalar, Tensor, Value, names_in
+from fuseir.ir.values import Scalar, Tensor, Value
 from fuseir.words import count
 
 
@@ -34,7 +35,13 @@ def tensors(fusion: Fusion) -> Iterator[Tensor]:
 
 
 def extent_names(tensor: Tensor) -> set[str]:
-    return {name for axis in tensor.domain if not isinstance(axis.size, Const) for name in names_in(axis.size)}
+    names: set[str] = set()
+    for axis in tensor.domain:
+        if isinstance(size := axis.size, Scalar):
+            names.add(size.name)
+        elif isinstance(size, Expr):
+            names |= size.names
+    return names
 
 
 def size_names(value: Tensor | Scalar) -> set[str]:
@@ -70,6 +77,8 @@ def pruned(fusion: Fusion) -> Fusion:
 def in_order(ops: Sequence[Op], key: Callable[[Op], int] | None = None) -> tuple[list[Op], list[Op]]:
     """Sort producers first, and otherwise by `key` or as given. Also returns the ops that a cycle holds up."""
     position = {value.name: index for index, op in enumerate(ops) for value in op.outputs}
+    if key is None and all(position.get(name, -1) < index for index, op in enumerate(ops) for name in op.uses):
+        return list(ops), []
     waiting = [0] * len(ops)
     followers: list[list[int]] = [[] for _ in ops]
     for index, op in enumerate(ops):

@@ -37,7 +37,7 @@ def has_trait(op: Op, trait: Trait) -> bool:
 def essential_args(op: Op) -> dict[str, Any]:
     """An op's arguments, less those that only restate the others."""
     restated = SPECS[op.kind].restated if op.kind in SPECS else ()
-    return {name: arg for name, arg in op.args.items() if name not in restated}
+    return {name: arg for name, arg in op.args.items() if name not in restated} if restated else dict(op.args)
 
 
 def spec_of(op: Op) -> OpSpec:

@@ -18,10 +18,10 @@ def of(op: Op) -> dict[str, Any]:
     args = essential_args(op)
     if op.kind == OPAQUE:
         args["template"] = "".join(args["template"].split())
-    elif has_trait(op, Trait.LOAD_STORE) and op.spelling and not op.spelling.startswith("Set"):
+    elif op.spelling and has_trait(op, Trait.LOAD_STORE) and not op.spelling.startswith("Set"):
         args["instruction"] = op.spelling.partition(".")[0]
     for name in ("op", "accumulate"):
-        if isinstance(args.get(name), str):
+        if name in args and isinstance(args[name], str):
             args[name] = _OPERATORS.get(args[name], args[name])
     return args
 

@@ -9,6 +9,7 @@ from fuseir.ir import Const, Expr, Fusion, Op, Scalar
 from fuseir.ir.graph import live_ops
 
 INPUT = "input"
+_NOT_IN_LABELS = {"shape", "flags", *arguments.SOMETIMES_SHOWN}
 
 
 def _outline(arg: Any) -> Hashable:
@@ -22,7 +23,7 @@ def _outline(arg: Any) -> Hashable:
 def _label(op: Op) -> int:
     """A hash of an op by itself. It only guides the matching, so it may be coarse and a collision does no harm."""
     args = arguments.of(op)
-    kept = sorted(name for name in args if name not in ("shape", "flags", *arguments.SOMETIMES_SHOWN))
+    kept = sorted(args.keys() - _NOT_IN_LABELS)
     return hash((op.kind, *[_outline(args[name]) for name in kept]))
 
 
