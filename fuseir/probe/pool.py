@@ -35,7 +35,8 @@ def shell_release() -> Release:
 class Pool:
     """Runs jobs for any number of threads. Sent to another process, it becomes that process's own pool."""
 
-    def __init__(self) -> None:
+    def __init__(self, progress: Notify = quiet) -> None:
+        self._progress = progress
         self.releases: dict[str | None, Release] = {None: shell_release()}
         """By name. One that is missing is installed when a job asks for it."""
         self._suited: dict[tuple[Release, Device], Release] = {}
@@ -80,7 +81,7 @@ class Pool:
                 raise Closed
             # Putting it back in keeps the runners in the order of their last use.
             known = self._runners.pop(key) if key in self._runners else None
-            runner = self._runners[key] = known or Runner(suited, device, limits)
+            runner = self._runners[key] = known or Runner(suited, device, limits, self._progress)
             self._busy[key] += 1
         try:
             yield runner

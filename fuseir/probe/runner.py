@@ -23,6 +23,7 @@ from fuseir.probe.devices.device import Device, environment
 from fuseir.probe.job import Limits, nvfuser_settings
 from fuseir.probe.outcome import Outcome
 from fuseir.probe.signature import hides_its_cause
+from fuseir.releases.cache import Notify, quiet
 from fuseir.releases.release import Release
 
 START_SECONDS = 300
@@ -39,7 +40,10 @@ class Runner:
     Closing it, or the end of this process by any means, ends every probe and removes every folder.
     """
 
-    def __init__(self, release: Release, device: Device, limits: Limits | None = None) -> None:
+    def __init__(
+        self, release: Release, device: Device, limits: Limits | None = None, progress: Notify = quiet
+    ) -> None:
+        self._progress = progress
         self.release, self.device, self.limits = release, device, limits or Limits()
         self._environment = environment(release, device)
         for name in nvfuser_settings():

@@ -27,12 +27,17 @@ class Probes:
     """Runs each distinct job once. Threads may share it. With no executor, a job runs in the thread that asks."""
 
     def __init__(
-        self, executor: Executor | None = None, journal: Journal | None = None, notify: Notify = quiet
+        self,
+        executor: Executor | None = None,
+        journal: Journal | None = None,
+        notify: Notify = quiet,
+        progress: Notify = quiet,
     ) -> None:
+        """`progress` hears, from the thread that runs a job in this process, of a kernel that takes long."""
         self.executor, self.journal, self._notify = executor, journal, notify
         self.counts: Counter[str] = Counter()
         """Of the jobs that were `run` or `resumed` from the journal, and of those that were `unavailable`."""
-        self._pool = Pool()
+        self._pool = Pool(progress)
         self._outcomes: dict[str, Outcome] = {}
         self._lock = threading.Lock()
         self._closed = False

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from fuseir.diagnostics import FuseirError
 from fuseir.releases.cache import Notify, quiet
 from fuseir.releases.catalog import Build
 from fuseir.releases.release import Release
@@ -26,6 +27,14 @@ class Device(ABC):
     @abstractmethod
     def require(self) -> None:
         """Raise FuseirError if it plainly can't work here, before gigabytes are downloaded for it."""
+
+    def sanitized(self) -> Device:
+        """The device with its checks of memory and races turned on."""
+        raise FuseirError("bad-usage", "--sanitize goes with `--on cpu`")
+
+    def room(self, gigabytes: float) -> int | None:
+        """How many bytes a call's inputs and outputs may take under `--memory`. None if they do not count."""
+        return None
 
     def suited(self, release: Release, notify: Notify = quiet) -> Release:
         """The form of a release that runs on this device, installed if need be."""

@@ -18,11 +18,12 @@ class Gpu(Device):
         try:
             ctypes.CDLL(DRIVER)
         except OSError:
-            message = "this machine has no NVIDIA driver. `--on compile` finds compiler failures without one."
+            message = "this machine has no NVIDIA driver. `--on cpu` and `--on compile` need none."
             raise FuseirError("no-gpu", message) from None
 
 
 def choose(model: str | None) -> Gpu:
     if model:
-        raise FuseirError("bad-usage", "--gpu chooses what `--on compile` models; `--on gpu` uses the real one")
+        message = "--gpu chooses what `--on compile` and `--on cpu` model; `--on gpu` uses the real one"
+        raise FuseirError("bad-usage", message)
     return Gpu()

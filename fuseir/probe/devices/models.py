@@ -1,4 +1,4 @@
-"""The GPUs that the compile-only device can stand in for."""
+"""The GPUs that the compile-only device and the CPU device can stand in for."""
 
 import re
 from typing import NamedTuple
