@@ -29,6 +29,8 @@ _MACHINE_ERRORS = re.compile(
     r"|invalid device ordinal"
 )
 _UNKNOWN_OPTION = re.compile(r"Unrecognized (en|dis)able_option: .*|execute\(\) got an unexpected keyword argument .*")
+_FAULT = re.compile(r"fuseir-cpu: fault: (?P<kind>[^:\n]+): (?P<details>.*)")
+OVER_MEMORY = "over the memory limit"
 _LACKS_API = "this release's Python API lacks something"
 # A shell reports a signal as 128 more than its number.
 _CRASH_SIGNALS = [one for one in signal.Signals if one.name in ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV")]
@@ -46,6 +48,10 @@ class Remains(NamedTuple):
     stdout: str
     stderr: str
     unmodelled: tuple[str, ...]
+    faults: str = ""
+    """What the CPU device wrote of its faults to a file, which a program can't redirect as it can stderr."""
+    progress: str = ""
+    """The last that was heard of a long kernel."""
 
 
 def script_outcome(remains: Remains, device: Device) -> Outcome:
@@ -59,6 +65,8 @@ def script_outcome(remains: Remains, device: Device) -> Outcome:
         milliseconds=(report["milliseconds"],) if "milliseconds" in report else (),
     )
     exception, message = report.get("exception"), without_backtraces(report.get("message", ""))
+    if doubt := device.doubt(remains.unmodelled):
+        return _unavailable(base, doubt)
     if report.get("finished") and not exception:
         return base if stage == "after" else _unavailable(base, "the script never executes a fusion")
     if stage not in ("define", "execute", "after"):
@@ -70,6 +78,8 @@ def script_outcome(remains: Remains, device: Device) -> Outcome:
     if unknown := _UNKNOWN_OPTION.search(message):
         return _unavailable(base, f"{_LACKS_API}: {unknown[0][:300]}")
     base = replace(base, stage="define" if stage == "define" else "execute", call=report.get("call", 0))
+    if fault := _fault(base, remains):
+        return fault
     if exception:
         return _excused(_failure(base, "error", signatures_of(message, exception), message), remains, device)
     return _excused(_killed(base, remains), remains, device)
@@ -78,8 +88,12 @@ def script_outcome(remains: Remains, device: Device) -> Outcome:
 def command_outcome(remains: Remains, device: Device) -> Outcome:
     code = remains.exit_code
     base = replace(_base(remains, device), exit_code=code, segments=segments_in(remains.stdout))
+    if doubt := device.doubt(remains.unmodelled):
+        return _unavailable(base, doubt)
     if code == 0:
         return base
+    if code != SKIP_CODE and (fault := _fault(base, remains)):
+        return fault
     if code is None or code in (126, 127):
         return _unavailable(base, f"cannot run the command: {_last_line(remains.stderr)}")
     if code == SKIP_CODE:
@@ -108,10 +122,19 @@ def _base(remains: Remains, device: Device) -> Outcome:
     return Outcome("ok", device=name, seconds=remains.seconds, dump=remains.stdout, stderr=remains.stderr)
 
 
+def _fault(base: Outcome, remains: Remains) -> Outcome | None:
+    """The crash of a kernel that did what a GPU would trap on, or what the sanitizer looks for."""
+    found = _FAULT.search(remains.faults) or _FAULT.search(remains.stderr)
+    return found and _failure(base, "crash", (found["kind"],), found["details"])
+
+
 def _killed(base: Outcome, remains: Remains) -> Outcome:
     if remains.limit:
         kind: Kind = "timeout" if remains.limit == "time" else "crash"
-        return _failure(base, kind, (f"over the {remains.limit} limit",), _over_limit(remains))
+        message = _over_limit(remains)
+        if kind == "timeout" and remains.progress:
+            message += f". It had come to {remains.progress}, and a GPU is far faster: raise --timeout, or use --shape"
+        return _failure(base, kind, (f"over the {remains.limit} limit",), message)
     if remains.exit_code is None:
         return _unavailable(base, f"the process that watches probes died: {_last_line(remains.stderr)}")
     if remains.exit_code == -9:

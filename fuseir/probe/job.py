@@ -65,7 +65,7 @@ class Job(NamedTuple):
         # The types follow from the scripts, and an outcome from the journal is judged by them anew.
         fields = {name: value for name, value in plain._asdict().items() if name != "types"}
         inputs = self.inputs and hashlib.sha256(self.inputs).hexdigest()
-        return digest(fields, inputs, self.reference is not None, host_of(self.device))
+        return digest(fields, inputs, self.reference is not None, host_of(self.device), *self.device.revision())
 
     def with_env(self, **variables: str) -> Job:
         return self._replace(env=tuple(sorted({**dict(self.env), **variables}.items())))

@@ -13,10 +13,12 @@ from datetime import date
 from pathlib import Path
 
 from fuseir.diagnostics import FuseirError
+from fuseir.probe.classify import OVER_MEMORY
 from fuseir.probe.devices.device import Device
 from fuseir.probe.job import Job, Limits
 from fuseir.probe.outcome import Outcome
 from fuseir.probe.runner import Closed, Runner
+from fuseir.probe.self_check import failed_self_check
 from fuseir.releases.cache import Notify, quiet
 from fuseir.releases.install import obtain
 from fuseir.releases.release import Release
@@ -54,10 +56,32 @@ class Pool:
 
         with self.runner(job.release, job.device, job.limits) as runner:
             name = f"{job.device}{job.device.detail(runner.release)}"
-            if refusal := job.device.refusal(runner.release):
+            if refusal := self._refusal(runner):
                 return Outcome("unavailable", message=refusal, device=name)
             outcome = perform(job, runner)
+        if outcome.signature == OVER_MEMORY and self._fits_without_tensors(job):
+            message = (
+                f"{outcome.message}, which the tensors took: on the {job.device} they are in the host's memory. "
+                "Raise --memory, or use --shape"
+            )
+            outcome = replace(outcome, kind="unavailable", signature=None, signatures=(), stage=None, message=message)
         return replace(outcome, device=name) if outcome.device == str(job.device) else outcome
+
+    def refusal(self, job: Job) -> str | None:
+        """Why the job's release can't run on its device, whatever the job."""
+        with self.runner(job.release, job.device, job.limits) as runner:
+            return self._refusal(runner)
+
+    def _refusal(self, runner: Runner) -> str | None:
+        return runner.device.refusal(runner.release) or failed_self_check(runner)
+
+    def _fits_without_tensors(self, job: Job) -> bool:
+        """Whether nvFuser keeps within the memory limit where the tensors take none of it, as on a GPU."""
+        likeness = job.device.without_tensors()
+        if likeness is None:
+            return False
+        control = job._replace(device=likeness, inputs=None, reference=None, keep=())
+        return self.run(control).signature != OVER_MEMORY
 
     def suited(self, release: str | None, device: Device, notify: Notify = quiet) -> Release:
         """The form of a release that suits a device, or the plain one if that can't be installed."""

@@ -11,8 +11,8 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,9 @@ from fuseir.releases.release import Release
 
 START_SECONDS = 300
 """Allowed for the import of torch, on top of a probe's own limit."""
+_PROGRESS_SECONDS = 1
+_under_way: set[Path] = set()
+"""The folders of the probes that this process is running, in any runner."""
 
 
 class Closed(Exception):
@@ -75,11 +78,14 @@ class Runner:
         """Runs the text of a script that defines a fusion and executes it.
 
         `env` adds variables; its NVFUSER_DUMP adds to `segmented_fusion`. `inputs` is a saved list that
-        replaces the script's own, and `results` receives `{outputs, inputs_after}`. Those two and `timed`
-        need a real GPU. `kernels` keeps the CUDA source, and `seconds` replaces the time limit.
+        replaces the script's own, and `results` receives `{outputs, inputs_after}`. Those two need
+        a device with values, and `timed` a real GPU. `kernels` keeps the CUDA source, and `seconds` replaces the
+        time limit.
         """
-        if not self.device.has_values and (inputs or results or timed):
-            raise ValueError(f"the device {self.device} has no values and no times")
+        if (inputs or results) and not self.device.has_values:
+            raise ValueError(f"the device {self.device} has no values")
+        if timed and not self.device.is_hardware:
+            raise ValueError(f"the device {self.device} has no times")
         direct = re.search(r"^\s*(from|import) nvfuser_direct\b", script, re.MULTILINE)
         options = {
             "module": "nvfuser_direct" if direct else "nvfuser",
@@ -151,10 +157,21 @@ class Runner:
         seconds: float | None,
     ) -> Remains:
         limits = self.limits._replace(seconds=seconds or self.limits.seconds)
-        own = {"TMPDIR": str(folder / "tmp"), "FUSEIR_UNMODELLED": str(folder / "unmodelled")}
+        own = {f"FUSEIR_{name.upper()}": str(folder / name) for name in ("unmodelled", "fault", "progress")}
+        own["TMPDIR"] = str(folder / "tmp")
         request |= {"folder": str(folder), "environment": {**env, **own}}
         request |= {"seconds": limits.seconds, "bytes": limits.gigabytes * 1e9}
-        answer = server.ask(request, limits.seconds + START_SECONDS)
+        heard = ""
+
+        def pass_on_progress() -> None:
+            nonlocal heard
+            if (latest := _progress_in(folder)) not in ("", heard):
+                self._progress(heard := latest)
+
+        with _share_of_cores(folder) as cores:
+            own_choice = self._environment.get("FUSEIR_THREADS")
+            request["environment"].setdefault("FUSEIR_THREADS", own_choice or str(cores))
+            answer = server.ask(request, limits.seconds + START_SECONDS, pass_on_progress)
         remains = Remains(
             exit_code=answer.get("code"),
             exceeded={"time": f"{limits.seconds:g} s", "memory": f"{limits.gigabytes:g} GB"}.get(answer["limit"]),
@@ -164,6 +181,8 @@ class Runner:
             stdout=_text(folder / "stdout"),
             stderr=_text(folder / "stderr") or answer.get("stderr", ""),
             unmodelled=tuple(dict.fromkeys(_text(folder / "unmodelled").splitlines())),
+            faults=_text(folder / "fault"),
+            progress=_progress_in(folder) or heard,
         )
         # Closing removes the folder, so what was just read may be incomplete.
         if self._closed:
@@ -215,7 +234,7 @@ class _Server:
             if self.ended:
                 self._folder.cleanup()
 
-    def ask(self, request: dict[str, Any], patience: float) -> dict[str, Any]:
+    def ask(self, request: dict[str, Any], patience: float, meanwhile: Callable[[], None]) -> dict[str, Any]:
         answer: Future[dict[str, Any]] = Future()
         assert self._process.stdin
         with self._lock:
@@ -229,6 +248,8 @@ class _Server:
         watchdog.daemon = True
         watchdog.start()
         try:
+            while not wait([answer], _PROGRESS_SECONDS).done:
+                meanwhile()
             return answer.result()
         finally:
             watchdog.cancel()
@@ -258,6 +279,21 @@ class _Server:
             self.ended = True
             for waiting in self._waiting.values():
                 waiting.set_result({"limit": None, "stderr": said})
+
+
+@contextlib.contextmanager
+def _share_of_cores(folder: Path) -> Iterator[int]:
+    """How many threads a probe that starts now may use, beside those that are under way."""
+    _under_way.add(folder)
+    try:
+        yield max(1, len(os.sched_getaffinity(0)) // len(_under_way))
+    finally:
+        _under_way.discard(folder)
+
+
+def _progress_in(folder: Path) -> str:
+    found = re.fullmatch(r"(\S+) (\d+) (\d+)\s*", _text(folder / "progress"))
+    return f"block {int(found[2]):,} of {int(found[3]):,} in the kernel {found[1]}" if found else ""
 
 
 @contextlib.contextmanager

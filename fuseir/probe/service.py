@@ -72,6 +72,10 @@ class Probes:
             with self._pool.runner(job.release, job.device, job.limits) as runner:
                 runner.warm()
 
+    def refusal(self, job: Job) -> str | None:
+        """Why jobs like this one can't run in this process, such as a failed self-check. `outcome` asks by itself."""
+        return self._pool.refusal(job)
+
     def run(self, job: Job) -> Outcome:
         """Run a job, past the cache and the counts."""
         if self.executor is None:

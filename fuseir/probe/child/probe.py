@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import faulthandler
 import importlib
+import itertools
 import json
 import os
 import re
@@ -13,7 +14,7 @@ import statistics
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ def watched(original: Callable[..., Any], options: dict[str, Any], seen: list[An
         # It would take the dumps that the outcome is read from.
         keywords.pop("capture_debug_output", None)
         if "FUSEIR_GPU_MODEL" in os.environ:
-            # The profiler does not load on the compile-only device.
+            # The profiler does not load without a real GPU.
             keywords.pop("profile", None)
         is_repeat = bool(seen) and inputs is seen[0]
         returned = report.get("outputs", [])
@@ -83,18 +84,39 @@ def watched(original: Callable[..., Any], options: dict[str, Any], seen: list[An
         if options["timed"] and not returned:
             record(milliseconds=milliseconds_per_call(lambda: original(self, inputs, *arguments, **keywords)))
         if not is_repeat:
-            outputs = result[0] if isinstance(result, tuple) else result
             record(stage="setup")
             if options["results"]:
-                saved = {"outputs": outputs, "inputs_after": inputs}
-                on_cpu = {key: [moved(x, "cpu") for x in xs] for key, xs in saved.items()}
-                torch.save(on_cpu, options["results"] + suffix)
-            types = [[list(output.shape), str(output.dtype).removeprefix("torch.")] for output in outputs]
+                save(result, inputs, options["results"] + suffix)
+                for draw in further_draws(options["inputs"], suffix):
+                    drawn = replaced(inputs, options["inputs"] + draw)
+                    record(stage="execute")
+                    again = original(self, drawn, *arguments, **keywords)
+                    torch.cuda.synchronize()
+                    record(stage="setup")
+                    save(again, drawn, options["results"] + draw)
+            types = [[list(output.shape), str(output.dtype).removeprefix("torch.")] for output in outputs_of(result)]
             returned = [*returned, types]
         record(stage="after", outputs=returned)
         return result
 
     return execute
+
+
+def outputs_of(result: Any) -> Any:
+    return result[0] if isinstance(result, tuple) else result
+
+
+def save(result: Any, inputs: Any, path: str) -> None:
+    import torch
+
+    saved = {"outputs": outputs_of(result), "inputs_after": inputs}
+    torch.save({key: [moved(value, "cpu") for value in values] for key, values in saved.items()}, path)
+
+
+def further_draws(inputs: str | None, suffix: str) -> Iterator[str]:
+    """The suffixes of the files that hold more inputs for a call, since some values hide a wrong result."""
+    suffixes = (f"{suffix}-{number}" for number in itertools.count(1))
+    return itertools.takewhile(lambda draw: inputs and os.path.exists(inputs + draw), suffixes)
 
 
 def replaced(inputs: Any, path: str | None) -> Any:
@@ -122,6 +144,9 @@ def run(options: dict[str, Any]) -> None:
     tempfile.tempdir = None
     import torch
 
+    if "FUSEIR_GPU_MODEL" in os.environ:
+        # torch chose its number of threads before the fork.
+        torch.set_num_threads(min(torch.get_num_threads(), int(os.environ["FUSEIR_THREADS"])))
     module = importlib.import_module(options["module"])
     record(stage="device")
     record(gpu=torch.cuda.get_device_name())

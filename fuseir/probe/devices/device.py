@@ -32,10 +32,6 @@ class Device(ABC):
         """The device with its checks of memory and races turned on."""
         raise FuseirError("bad-usage", "--sanitize goes with `--on cpu`")
 
-    def room(self, gigabytes: float) -> int | None:
-        """How many bytes a call's inputs and outputs may take under `--memory`. None if they do not count."""
-        return None
-
     def suited(self, release: Release, notify: Notify = quiet) -> Release:
         """The form of a release that runs on this device, installed if need be."""
         return release
@@ -51,6 +47,22 @@ class Device(ABC):
     def set_up(self, release: Release, variables: dict[str, str]) -> None:
         """Change a program's environment so that it sees this device."""
         return
+
+    def revision(self) -> tuple[str, ...]:
+        """Marks that change with the code which computes its results. They are part of a job's key."""
+        return ()
+
+    def checked_as(self, release: Release) -> tuple[object, ...] | None:
+        """What its self-check with a release depends on, besides that release. None if it needs no self-check."""
+        return None
+
+    def doubt(self, unmodelled: Sequence[str]) -> str | None:
+        """Why nothing counts of a probe in which it refused these calls, not even a success."""
+        return None
+
+    def without_tensors(self) -> Device | None:
+        """Its likeness whose tensors take no memory, if its own take the host's. That tells who passed a limit."""
+        return None
 
     def excuse(self, message: str, unmodelled: Sequence[str]) -> str | None:
         """Why a failure may be the device's own and not nvFuser's. `unmodelled` are the calls that it refused."""

@@ -160,8 +160,9 @@ class _Finder(importlib.abc.MetaPathFinder):
         watch = {"nvfuser": _watch_legacy, "nvfuser_direct": _watch_direct}.get(name)
         if watch is None:
             return None
-        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
+        # An earlier finder has either declined, or is asking this one.
+        later = [finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec")]
+        spec = next(filter(None, (finder.find_spec(name, path) for finder in later)), None)
         if spec is not None and spec.loader is not None:
             _after(spec.loader, "exec_module", lambda result, module: watch(module))
         return spec
@@ -169,8 +170,8 @@ class _Finder(importlib.abc.MetaPathFinder):
 
 def _run_the_hidden_sitecustomize() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
-    others = [path for path in sys.path if os.path.abspath(path) != here]
-    spec = importlib.machinery.PathFinder.find_spec(__name__, others)
+    folders = [os.path.abspath(path) for path in sys.path]
+    spec = importlib.machinery.PathFinder.find_spec(__name__, folders[folders.index(here) + 1 :])
     if spec is not None and spec.loader is not None:
         sys.modules[__name__] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[__name__])

@@ -9,11 +9,6 @@ from fuseir.probe.devices.library import compiler
 from fuseir.probe.devices.modelled import Modelled
 from fuseir.releases.release import Release
 
-_BYTES_OF_LIBRARIES = 1e9
-"""What torch, nvFuser and NVRTC keep resident in a probe."""
-_COPIES = 3
-"""A probe holds the script's own inputs, those that replace them, and a copy of these to load or to save."""
-
 
 @dataclass(frozen=True)
 class Cpu(Modelled):
@@ -34,9 +29,3 @@ class Cpu(Modelled):
 
     def sanitized(self) -> Device:
         return replace(self, sanitize=True)
-
-    def room(self, gigabytes: float) -> int:
-        import psutil
-
-        usable = min(gigabytes * 1e9, psutil.virtual_memory().total) - _BYTES_OF_LIBRARIES
-        return max(0, int(usable / _COPIES))
