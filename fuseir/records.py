@@ -21,6 +21,8 @@ class Progress(NamedTuple):
     """How many have been made so far. It is 0 as a run or a comparison begins."""
     ops: int | None = None
     """How many are left, during a reduction."""
+    passing: bool = False
+    """It only says how far a long step has come, as it will again in about a second."""
 
     def __str__(self) -> str:
         return self.message
@@ -67,6 +69,8 @@ class Run(NamedTuple):
     diagnostics: tuple[Diagnostic, ...] = ()
     shapes_compared: bool = False
     """Whether the shapes and dtypes of every call's outputs were compared with the reference."""
+    not_compared: tuple[str, ...] = ()
+    """The outputs whose values were computed and not compared, though those of others may have been."""
 
     def __repr__(self) -> str:
         release = f", nvFuser {self.nvfuser}" if self.nvfuser else ""
@@ -124,6 +128,10 @@ class Bisection(NamedTuple):
     diagnostics: tuple[Diagnostic, ...] = ()
     unlisted: tuple[str, ...] = ()
     """The releases between those of a list that it left out."""
+    on: str = "compile"
+    """The device as `--on` names it, whether the user or fuseir chose it."""
+    compared: bool = False
+    """Whether values were compared with torch's."""
 
     @property
     def tested(self) -> list[Probed]:
@@ -194,3 +202,8 @@ class Reduction(NamedTuple):
     diagnostics: tuple[Diagnostic, ...] = ()
     environment: tuple[tuple[str, str], ...] = ()
     """The variables that hold the options of the script's calls, in a release that takes them in no other way."""
+    on: str | None = None
+    """The device as `--on` names it, whether the user or fuseir chose it. None for a command that brought its own."""
+    sanitize: bool = False
+    checks_itself: bool = False
+    """Whether the script ends in an assertion that its wrong result fails."""

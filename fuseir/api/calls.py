@@ -155,6 +155,7 @@ _KINDS: dict[str, Kind] = {
     "nvfuser": ("a release or the path of a Python", _is_text),
     "versions": RELEASES,
     "on": _one_of(("torch", *DEVICES)),
+    "sanitize": ("True or False", lambda value: isinstance(value, bool)),
     "api": _one_of(("auto", "direct", "legacy")),
     "format": _one_of(FORMATS),
     "regress": _one_of(REGRESSIONS),

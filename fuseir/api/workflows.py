@@ -30,15 +30,16 @@ def run(
     execute: Execute = False,
     api: str = "auto",
     gpu: str | None = None,
+    sanitize: bool = False,
     timeout: float = 600,
     memory: float = 16,
     executor: Executor | None = None,
     progress: Callable[[Progress], object] | None = None,
 ) -> Run:
-    """Evaluate a fusion with torch, compile it with real nvFuser and no GPU, or run it on a GPU."""
+    """Evaluate a fusion with torch, or have real nvFuser compile it, run it on the CPU or run it on a GPU."""
     from fuseir.workflows.run import run
 
-    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser))
+    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
     found = run(selection_of(source, inputs, fusion=fusion, execute=execute), probing, caller, cuda)
     return found._replace(diagnostics=caller.also(found.diagnostics))
 
@@ -57,6 +58,7 @@ def rewrite(
     nvfuser: str | None = None,
     api: str = "auto",
     gpu: str | None = None,
+    sanitize: bool = False,
     timeout: float = 600,
     memory: float = 16,
     executor: Executor | None = None,
@@ -67,7 +69,7 @@ def rewrite(
 
     asked = {"pad-hoist": pad_hoist, "fix-rfactor": fix_rfactor, "insert-sets": insert_sets, "remove-sets": remove_sets}
     rules = [name for name in asked if asked[name]]
-    probing = _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser))
+    probing = _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
     result, said = rewrite(selection_of(fusion, inputs), rules, probing, Caller(progress), verify)
     if failure := first_error(said):
         raise FuseirError.of(failure)
@@ -80,10 +82,12 @@ def diff(
     b: Source | None = None,
     *,
     nvfuser: Sequence[str] | None = None,
+    on: str | None = None,
     fusion: int | str | None = None,
     execute: Execute = False,
     api: str = "auto",
     gpu: str | None = None,
+    sanitize: bool = False,
     timeout: float = 600,
     memory: float = 16,
     executor: Executor | None = None,
@@ -92,7 +96,7 @@ def diff(
     """Compare two fusions by structure. With no `b`: two stages of a log, or what two releases make of `a`."""
     from fuseir.workflows.diff import diff
 
-    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor))
+    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, None, sanitize))
     first = selection_of(a, None, "A", fusion, execute)
     second = None if b is None else selection_of(b, None, "B", fusion, execute)
     releases = [nvfuser] if isinstance(nvfuser, str | os.PathLike) else nvfuser or ()
@@ -118,6 +122,7 @@ def bisect(
     fresh: bool = False,
     api: str = "auto",
     gpu: str | None = None,
+    sanitize: bool = False,
     timeout: float = 600,
     memory: float = 16,
     executor: Executor | None = None,
@@ -128,7 +133,7 @@ def bisect(
 
     if source is None and command is None:
         raise FuseirError("bad-usage", "give a fusion to bisect, or a command")
-    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on))
+    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, None, sanitize))
     selection = Selection() if source is None else selection_of(source, inputs, fusion=fusion, execute=execute)
     listed = os.fspath(versions) if isinstance(versions, str | os.PathLike) else ",".join(map(os.fspath, versions))
     searching = Searching(match, command, jobs, fresh)
@@ -153,6 +158,7 @@ def reduce(
     fresh: bool = False,
     api: str = "auto",
     gpu: str | None = None,
+    sanitize: bool = False,
     timeout: float = 600,
     memory: float = 16,
     executor: Executor | None = None,
@@ -161,7 +167,7 @@ def reduce(
     """Shrink a failing fusion to the smallest script that fails the same way."""
     from fuseir.workflows.reduce.reduction import reduce
 
-    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser))
+    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
     selection = selection_of(source, inputs, fusion=fusion, execute=execute)
     found = reduce(selection, probing, Searching(match, command, jobs, fresh), caller, ablate)
     return found._replace(diagnostics=caller.also(found.diagnostics))

@@ -5,7 +5,7 @@ from fuseir.commands.options import option
 from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import Probing, Searching, Selection
 
-_WHERE = "Where to run. The default is `compile`, or `gpu` for `--regress mismatch` and `slower`."
+_WHERE = "Where to run. The default is `compile`; for `--regress slower` `gpu`; for `mismatch` `gpu`, or else `cpu`."
 _COMMAND = "Run this in each release, in place of FILE. Exit 0 is good, 125 skips."
 
 
@@ -24,6 +24,7 @@ def bisect(
     diff: bool = option("--diff", "Show how the compiled fusion differs at each change.", False),
     as_json: options.AsJson = False,
     output: options.OutputPath = None,
+    sanitize: options.Sanitize = False,
     probing: Probing,
     selection: Selection,
 ) -> None:
@@ -34,21 +35,25 @@ def bisect(
     from fuseir.report.bisect import bisection_json, bisection_markdown
     from fuseir.workflows.bisect import bisection
 
-    probing, searching = probing._replace(on=on), Searching(match, command, jobs, fresh)
-    found = bisection.bisect(selection, versions, probing, searching, Terminal(), regress, threshold, everything, diff)
-    again = _repeat_command(context, versions, found.releases)
+    probing, searching = probing._replace(on=on, sanitize=sanitize), Searching(match, command, jobs, fresh)
+    with Terminal() as terminal:
+        found = bisection.bisect(
+            selection, versions, probing, searching, terminal, regress, threshold, everything, diff
+        )
+    # What `mismatch` runs on by default depends on the machine.
+    again = _repeat_command(context, versions, found.releases, found.on if regress == "mismatch" else on)
     writing.write_report(as_json, bisection_json(found, again), bisection_markdown(found, again), output)
     bisection.require_conclusion(found)
 
 
-def _repeat_command(context: typer.Context, versions: str, names: tuple[str, ...]) -> str:
+def _repeat_command(context: typer.Context, versions: str, names: tuple[str, ...], on: str | None) -> str:
     """The user's command, with releases by their exact names and without what does not affect the result."""
     import shlex
 
     from fuseir.probe.job import options_for_shell
 
     is_range = "," not in versions and len(names) > 2
-    given = {**context.params, "versions": f"{names[0]}..{names[-1]}" if is_range else ",".join(names)}
+    given = {**context.params, "versions": f"{names[0]}..{names[-1]}" if is_range else ",".join(names), "on": on}
     words = ["fuseir", "bisect", *([given["file"]] if given["file"] != "-" else [])]
     for parameter in context.command.params:
         value = given.get(parameter.name or "")

@@ -11,6 +11,7 @@ from fuseir.report.terminal import Terminal, is_coloured
 from fuseir.workflows.options import Executing, Probing, Selection
 
 _RELEASES = "Give it twice, to compare what two releases make of A."
+_WHERE = "Where the two releases run. The default is `compile`; `cpu` and `gpu` also check their values."
 
 
 def _for_each(flag: str, numbers: Sequence[Any] | None) -> Sequence[Any]:
@@ -29,6 +30,8 @@ def diff(
     fusion: list[str] | None = option("--fusion N|NAME", "Which fusion: once for both, or once for each."),
     segment: list[int] | None = option("--segment N", "Take one segment: once for both, or once for each."),
     nvfuser: list[str] | None = option("--nvfuser RELEASE|PYTHON", _RELEASES),
+    on: options.DeviceChoice | None = option("--on", _WHERE),
+    sanitize: options.Sanitize = False,
     probing: Probing,
     inputs: options.InputsPath = None,
     shape: options.Shapes = None,
@@ -51,7 +54,9 @@ def diff(
         Selection(file, fusions[side], segments[side], inputs, shape, fill, permute, alias, executing)
         for side, file in enumerate((a, a if b is None else b))
     )
-    difference = workflow.diff(first, None if b is None and first == second else second, probing, Terminal(), nvfuser)
+    other, probing = None if b is None and first == second else second, probing._replace(on=on, sanitize=sanitize)
+    with Terminal() as terminal:
+        difference = workflow.diff(first, other, probing, terminal, nvfuser)
     text = diff_text(difference, everything, output is None and is_coloured(sys.stdout))
     writing.write_report(as_json, difference.to_json(), text, output)
     if not difference.same:

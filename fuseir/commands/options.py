@@ -53,9 +53,10 @@ _RELEASE = (
 )
 _API = "nvFuser's Python API. `auto` is the one that the release at hand has, or else direct."
 _MODEL = (
-    "The GPU that `--on compile` models: H100, H200, A100, B200, GB200, L40S, RTX3090 or RTX6000Ada. "
+    "The GPU that `--on compile` or `--on cpu` models: H100, H200, A100, B200, GB200, L40S, RTX3090 or RTX6000Ada. "
     "The default is the one in a repro's header, or else H100."
 )
+_SANITIZE = "Also look for races, accesses out of bounds and outputs left unwritten. It implies `--on cpu`."
 _FILL = "A pad's fill value. With no name, that of every such pad."
 _FUSION = "Which fusion: its number, from 0, or the name of its function or test."
 _EXECUTE = "Run the script or test module, with no GPU, and take its fusions. Use it only on code that you trust."
@@ -77,6 +78,7 @@ Permutations = Annotated[list[str] | None, _shared("--permute T4=1,0,2", "The or
 Aliases = Annotated[list[str] | None, _shared("--alias T5=T0", "An output that updates an input in place.", _FACTS)]
 Nvfuser = Annotated[str | None, _shared("--nvfuser RELEASE|PYTHON", _RELEASE, _RUNNING)]
 _GpuModel = Annotated[str | None, _shared("--gpu MODEL", _MODEL, _RUNNING)]
+Sanitize = Annotated[bool, _shared("--sanitize", _SANITIZE, _RUNNING)]
 _Timeout = Annotated[float, _shared("--timeout SECONDS", "The time limit of one probe.", _RUNNING)]
 _Memory = Annotated[float, _shared("--memory GB", "The limit on one probe's host memory.", _RUNNING)]
 Jobs = Annotated[int, _shared("--jobs -j", "How many probes to run at once.", min=1)]

@@ -5,7 +5,7 @@ from fuseir.commands.options import option
 from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import Probing, Searching, Selection
 
-_WHERE = "Where to run. The default is `compile`. Wrong results need `gpu`."
+_WHERE = "Where to run. The default is `compile`, and for a fusion that passes there `gpu`, or with no GPU `cpu`."
 _COMMAND = (
     "Your own test. It gets a script's path in place of {}, or last. "
     "A smaller script is kept if the test ends as it does for FILE."
@@ -24,6 +24,7 @@ def reduce(
     output: options.OutputPath = None,
     report: Path | None = option("--report PATH", "Write the Markdown report here, not beside the script."),
     nvfuser: options.Nvfuser = None,
+    sanitize: options.Sanitize = False,
     probing: Probing,
     selection: Selection,
 ) -> None:
@@ -35,12 +36,12 @@ def reduce(
     from fuseir.workflows.reduce import reduction
     from fuseir.workflows.reduce.files import is_rewritable
 
-    terminal = Terminal()
-    probing, searching = probing._replace(on=on, nvfuser=nvfuser), Searching(match, command, jobs, fresh)
-    try:
+    probing, searching = (
+        probing._replace(on=on, nvfuser=nvfuser, sanitize=sanitize),
+        Searching(match, command, jobs, fresh),
+    )
+    with Terminal() as terminal:
         found = reduction.reduce(selection, probing, searching, terminal, ablate, output, report)
-    finally:
-        terminal.end_line()
     writing.write(reduction_markdown(found, command), found.files.report)
     terminal.notify(f"reduced {summary(found)}; the report is in {found.files.report}")
     if output is not None and not is_rewritable(output):

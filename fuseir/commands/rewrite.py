@@ -7,7 +7,10 @@ from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import Probing, Selection
 
 _RULES = "Rewrites"
-_WHERE = "Verify with nvFuser too: `compile` counts segments before and after, `gpu` also times them."
+_WHERE = (
+    "Verify with nvFuser too: `compile` counts segments before and after, `cpu` also checks their values, "
+    "and `gpu` also times them."
+)
 
 
 def rewrite(
@@ -23,6 +26,7 @@ def rewrite(
     as_json: options.AsJson = False,
     output: options.OutputPath = None,
     nvfuser: options.Nvfuser = None,
+    sanitize: options.Sanitize = False,
     probing: Probing,
     selection: Selection,
 ) -> None:
@@ -36,8 +40,9 @@ def rewrite(
     rules = [name for name, wanted in asked.items() if wanted]
     if not rules:
         raise FuseirError("bad-usage", f"choose a rewrite: {', '.join(f'--{name}' for name in asked)}")
-    format, probing = "json" if as_json else format, probing._replace(on=on, nvfuser=nvfuser)
-    fusion, said = workflow.rewrite(selection, rules, probing, Terminal(), verify, explain, format != "script")
+    format, probing = "json" if as_json else format, probing._replace(on=on, nvfuser=nvfuser, sanitize=sanitize)
+    with Terminal() as terminal:
+        fusion, said = workflow.rewrite(selection, rules, probing, terminal, verify, explain, format != "script")
     if first_error(said):
         raise typer.Exit(1)
     writing.write_fusion(fusion, selection.source, format, output, api=probing.api, release=nvfuser, diagnostics=said)

@@ -9,7 +9,10 @@ from fuseir.files import write_atomically
 from fuseir.report.terminal import Terminal, say
 from fuseir.workflows.options import Probing, Selection
 
-_WHERE = "Where to run it. The default is `torch`, or `compile` if an option asks for nvFuser."
+_WHERE = (
+    "Where to run it. The default is `torch`, or `compile` if an option asks for nvFuser. "
+    "With --save as well it is `gpu`, or with no GPU `cpu`."
+)
 
 
 def run(
@@ -19,18 +22,20 @@ def run(
     save_cuda: Path | None = option("--save-cuda FOLDER", "Save the CUDA source of each kernel here."),
     as_json: options.AsJson = False,
     nvfuser: options.Nvfuser = None,
+    sanitize: options.Sanitize = False,
     probing: Probing,
     selection: Selection,
 ) -> None:
-    """Evaluate a fusion with torch, compile it with real nvFuser and no GPU, or run it on a GPU.
+    """Evaluate a fusion with torch, or have real nvFuser compile it, run it on the CPU or run it on a GPU.
 
-    Example: fuseir run model.log --on compile --nvfuser 0.2.26
+    Example: fuseir run model.log --on cpu --nvfuser 0.2.26
     """
     from fuseir.report.run import run_text
     from fuseir.workflows import run as workflow
 
-    probing = probing._replace(on=on, nvfuser=nvfuser)
-    found = workflow.run(selection, probing, Terminal(), save_cuda is not None, save is not None)
+    probing = probing._replace(on=on, nvfuser=nvfuser, sanitize=sanitize)
+    with Terminal() as terminal:
+        found = workflow.run(selection, probing, terminal, save_cuda is not None, save is not None)
     obstacle = first_error(found.diagnostics)
     if save is not None and found.results is not None:
         from fuseir.analysis.reference.inputs import saved

@@ -23,6 +23,8 @@ def bisection_json(found: Bisection, command: str) -> dict[str, Any]:
         "regress": found.regress,
         "threshold": found.threshold,
         "device": found.device,
+        "on": found.on,
+        "compared": found.compared,
         "guard": found.guard,
         "command": command,
         "fuseir": __version__,
@@ -33,10 +35,18 @@ def bisection_markdown(found: Bisection, command: str) -> str:
     names = found.releases
     lines = [f"## nvFuser bisection: {code_span(names[0])} to {code_span(names[-1])}", ""]
     lines += [f"Device: {found.device}. Probed {len(found.probes)} of {len(names)} releases.", ""]
+    if _passed_unchecked(found):
+        how = (
+            "`--regress mismatch`"
+            if found.regress == "error" and found.on != "compile"
+            else "`--regress mismatch --on cpu`"
+        )
+        lines += [f"Values were not checked, so `ok` may hide a wrong result: {how} checks them.", ""]
     if found.threshold is not None:
         lines += [f"A change of time counts from {found.threshold:.0%}, which is above the measured noise.", ""]
     for change in found.changes:
         lines += [*_change_lines(change, found.threshold), ""]
+        lines += _differences(change)
         lines += [code_block(diff_text(change.diff).rstrip(), "diff"), ""] if change.diff else []
     if not found.changes:
         lines += [_no_change(found), ""]
@@ -56,6 +66,21 @@ def bisection_markdown(found: Bisection, command: str) -> str:
     if found.guard:
         lines += ["", "### Version guard", "", code_block(found.guard.rstrip(), "python")]
     return "\n".join(lines) + "\n"
+
+
+def _passed_unchecked(found: Bisection) -> bool:
+    """Whether a fusion is called `ok` though its values were not compared. A command has checks of its own."""
+    passed = (probe for probe in found.probes if probe.result == "ok" and probe.details.get("exit_code") is None)
+    return not found.compared and any(passed)
+
+
+def _differences(change: Boundary) -> list[str]:
+    """How the results differ from torch's at a change, where one line has not said it all."""
+    lines = []
+    for probe in (change.before, change.after):
+        if probe.outcome == "mismatch" and "\n" in (message := probe.details.get("message", "").strip()):
+            lines += [f"In {code_span(probe.release)}:", "", code_block(message, "text"), ""]
+    return lines
 
 
 def _span(names: list[str]) -> str:

@@ -42,18 +42,28 @@ def reduction_markdown(found: Reduction, command: str | None) -> str:
     facts.append(flakiness(found.failed_runs, found.runs) if found.flaky else steady)
     lines = [HEADING, "", *(f"- {fact}" for fact in facts), "", "### Script", ""]
     lines.append(code_block(found.script.rstrip(), "python"))
-    if (inputs := found.files.inputs) or found.compared or found.outcome == "mismatch":
-        on = "compile" if (found.device or "").startswith("compile") else "gpu"
-        words = ["fuseir", "run", found.files.script.name, "--on", on]
-        words += ["--inputs", inputs.name] if inputs else []
-        needs = "It needs the saved input values." if inputs else "The script runs, but its results are wrong."
-        lines += ["", f"{needs} To see the failure: {code_span(shlex.join(words))}"]
+    if command is None and (found.files.inputs or found.compared or found.outcome == "mismatch" or found.on == "cpu"):
+        lines += ["", _how_to_see(found)]
     if found.message.strip():
         title = "Difference from torch" if found.outcome == "mismatch" else "Error"
         lines += ["", f"### {title}", "", code_block(_shortened(found.message), "text")]
     if found.ablation is not None:
         lines += ["", "### Options", "", *_ablation_lines(found.ablation)]
     return "\n".join(lines) + "\n"
+
+
+def _how_to_see(found: Reduction) -> str:
+    inputs = found.files.inputs
+    words = ["fuseir", "run", found.files.script.name, "--on", str(found.on), *["--sanitize"] * found.sanitize]
+    words += ["--inputs", inputs.name] if inputs else []
+    said = ["It needs the saved input values."] if inputs else []
+    if found.checks_itself:
+        said.append("Its results are wrong, so the script fails its last line.")
+    elif found.outcome == "mismatch" and not inputs:
+        said.append("The script runs, but its results are wrong.")
+    if found.on == "cpu":
+        said.append("nvFuser's kernels ran on the CPU, and no GPU has confirmed this.")
+    return " ".join([*said, f"To see the failure: {code_span(shlex.join(words))}"])
 
 
 def _shortened(message: str) -> str:

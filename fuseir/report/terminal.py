@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import sys
 import time
 from collections import Counter
@@ -15,7 +16,7 @@ from fuseir.workflows.options import Listener
 _CONTROLS = (*range(9), *range(0x0B, 0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
 _SPELLED_OUT = {code: ascii(chr(code))[1:-1] for code in _CONTROLS}
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
-_SHOWN_PER_CODE, _QUIET_PROBES = 10, 25
+_SHOWN_PER_CODE, _QUIET_PROBES, _QUIET_SECONDS = 10, 25, 10
 
 
 def plain(text: str) -> str:
@@ -30,7 +31,9 @@ def is_coloured(stream: IO[str]) -> bool:
 def format_diagnostic(found: Diagnostic, source: str | None, coloured: bool = False) -> str:
     place = "".join(f"{part}:" for part in (source, found.line if source else None) if part)
     severity = f"\x1b[{_COLOURS[found.severity]}m{found.severity}:\x1b[0m" if coloured else f"{found.severity}:"
-    return f"{plain(place)} {severity} {plain(f'{found.message} [{found.code}]')}".lstrip()
+    # The code stays on the first line, where a program looks for it.
+    first, indent, details = found.message.partition("\n  ")
+    return f"{plain(place)} {severity} {plain(f'{first} [{found.code}]{indent}{details}')}".lstrip()
 
 
 def say(diagnostics: Iterable[Diagnostic], source: str | None = None) -> None:
@@ -51,7 +54,15 @@ class Terminal(Listener):
 
     def __init__(self) -> None:
         self._logged: tuple[int, int] | None = None
-        self._line_is_open = False
+        self._drawn = 0
+        self._count = ""
+        self._last_logged = time.monotonic()
+
+    def __enter__(self) -> "Terminal":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end_line()
 
     def say(self, diagnostics: Iterable[Diagnostic], source: str | None = None) -> None:
         self.end_line()
@@ -91,19 +102,37 @@ class Terminal(Listener):
         line, probes, ops = plain(event.message), event.probes or 0, event.ops
         if event.probes == 0:
             return  # That the work has begun is no news at a terminal.
-        if ops is None:
+        if event.passing:
+            self._show_passing(line)
+        elif ops is None:
             self.end_line()
             # One write, so that the lines of several threads stay whole.
             sys.stderr.write(f"{line}\n")
         elif sys.stderr.isatty():
-            sys.stderr.write(f"\r{line:<70}")
-            self._line_is_open = True
+            self._count = line
+            self._draw(line)
         elif self._logged is None or ops != self._logged[0] or probes >= self._logged[1] + _QUIET_PROBES:
             sys.stderr.write(f"{line}\n")
             self._logged = ops, probes
         sys.stderr.flush()
 
+    def _show_passing(self, line: str) -> None:
+        """Show how far a step is. The next line replaces it on a terminal, and a log gets it now and then."""
+        if sys.stderr.isatty():
+            self._draw(f"{self._count}; {line}" if self._count else line)
+        elif time.monotonic() - self._last_logged >= _QUIET_SECONDS:
+            self._last_logged = time.monotonic()
+            sys.stderr.write(f"{line}\n")
+
+    def _draw(self, line: str) -> None:
+        # A line that wraps can't be drawn over.
+        line = line[: shutil.get_terminal_size().columns - 1]
+        sys.stderr.write(f"\r{line:<{self._drawn}}")
+        self._drawn = len(line)
+
     def end_line(self) -> None:
-        if self._line_is_open:
-            sys.stderr.write("\n")
-        self._line_is_open = False
+        """Leave a reduction's count standing, and take away what only told how far a step was."""
+        if self._drawn:
+            self._draw(self._count)
+            sys.stderr.write("\n" if self._count else "\r")
+        self._drawn, self._count = 0, ""

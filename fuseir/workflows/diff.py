@@ -7,11 +7,11 @@ from fuseir.changes import Difference
 from fuseir.diagnostics import Diagnostic, FuseirError, first_error, note
 from fuseir.ir import Fusion
 from fuseir.ir.graph import is_printed
-from fuseir.probe.devices import choose_device
 from fuseir.read.context import stages_of
 from fuseir.records import Progress
 from fuseir.workflows.loading import load, select, stream_fusions
 from fuseir.workflows.options import Listener, Probing, Selection, located_in, open_release, source_name
+from fuseir.workflows.placement import as_asked, device_of, is_cpu
 from fuseir.workflows.select import choose
 
 _SIDES = ("a:", "b:")
@@ -26,8 +26,9 @@ def diff(
         if len(nvfuser) != 2 or b is not None:
             raise FuseirError("bad-usage", "to compare releases, name one fusion and give --nvfuser twice")
         difference = _between_releases(a, nvfuser, probing, listener)
-    elif probing.gpu is not None:
-        raise FuseirError("bad-usage", "--gpu goes with --nvfuser")
+    elif probing.gpu is not None or probing.on is not None or probing.sanitize:
+        flag = "--gpu" if probing.gpu is not None else "--sanitize" if probing.sanitize else "--on"
+        raise FuseirError("bad-usage", f"{flag} goes with --nvfuser")
     else:
         difference = _between_texts(a, b, listener)
     listener.say(difference.diagnostics)
@@ -36,16 +37,23 @@ def diff(
 
 def _between_releases(selection: Selection, names: Sequence[str], probing: Probing, listener: Listener) -> Difference:
     from fuseir.probe.service import Probes
+    from fuseir.workflows.coverage import can_compare
     from fuseir.workflows.diff_releases import diff_releases
     from fuseir.workflows.replay import as_filed
+    from fuseir.workflows.room import require_room
 
+    probing = probing._replace(on=as_asked(probing).on or "compile")
     limits, trial = probing.limits(), (loaded := load(selection, listener)).trial(probing.api, listener)
-    device = choose_device("compile", as_filed(probing, loaded.fusion, loaded.source, listener, release=False).gpu)
-    with Probes(probing.executor, notify=listener.notify) as probes:
+    device = device_of(as_filed(probing, loaded.fusion, loaded.source, listener, release=False))
+    if is_cpu(device):
+        with located_in(selection.file):
+            require_room(trial.given, probing)
+    with Probes(probing.executor, notify=listener.notify, progress=listener.in_passing) as probes:
         probes.require(device)
         releases = [open_release(name, listener) for name in names]
+        compare = device.has_values and can_compare(trial, limits, loaded.source, listener)
         with located_in(selection.file):
-            return diff_releases(trial, releases, device, limits, probes)
+            return diff_releases(trial, releases, device, limits, probes, compare)
 
 
 def _between_texts(a: Selection, b: Selection | None, listener: Listener) -> Difference:

@@ -28,8 +28,8 @@ class Printed(NamedTuple):
     stages: dict[str, Fusion]
 
 
-def _printed_by(release: Release, trial: Trial, job: Job, probes: Probes) -> Printed:
-    outcome = probes.run(trial.job(job.with_env(NVFUSER_DUMP=_DUMPS)._replace(keep=("output",)), release))
+def _printed_by(release: Release, trial: Trial, job: Job, probes: Probes, compare: bool) -> Printed:
+    outcome = probes.run(trial.job(job.with_env(NVFUSER_DUMP=_DUMPS)._replace(keep=("output",)), release, compare))
     try:
         fusions = read_text(outcome.dump)
     except FuseirError:
@@ -50,10 +50,13 @@ def _fate(printed: Printed) -> str:
 
 
 def diff_releases(
-    trial: Trial, releases: Sequence[Release], device: Device, limits: Limits, probes: Probes
+    trial: Trial, releases: Sequence[Release], device: Device, limits: Limits, probes: Probes, compare: bool = False
 ) -> Difference:
-    """Compile a fusion in two releases, and compare the latest stage that both printed."""
-    a, b = both = [_printed_by(release, trial, probes.job(release, device, limits), probes) for release in releases]
+    """Compile a fusion in two releases, and compare the latest stage that both printed.
+
+    With `compare`, each release's values are also compared with torch's.
+    """
+    a, b = both = [_printed_by(one, trial, probes.job(one, device, limits), probes, compare) for one in releases]
     stage = next((stage for stage in _STAGES if stage in a.stages and stage in b.stages), None)
     fates = f"{_fate(a)}; {_fate(b)}"
     if stage is None:
@@ -63,4 +66,7 @@ def diff_releases(
     said = [found for found in difference.diagnostics if found.code != "no-aliases"]
     if stage != _STAGES[0] or a.outcome.kind != "ok" or b.outcome.kind != "ok":
         said.append(note("release-failed", f"compared the stage `{stage}`, the last that both printed. {fates}"))
+    if device.has_values:
+        checked = "compared with torch" if compare else "not compared"
+        said.append(note("ran-on", f"both ran on {b.outcome.device or device}, with their values {checked}. {fates}"))
     return difference._replace(diagnostics=tuple(said), before=f"{a.release} ({stage})", after=f"{b.release} ({stage})")

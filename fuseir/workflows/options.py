@@ -68,6 +68,7 @@ class Probing(NamedTuple):
     executor: Executor | None = None
     on: str | None = None
     nvfuser: str | None = None
+    sanitize: bool = False
 
     def limits(self) -> "Limits":
         from fuseir.probe.job import Limits
@@ -110,6 +111,29 @@ class Listener:
 
     def notify(self, message: str) -> None:
         self.progress(Progress(message))
+
+    def in_passing(self, message: str) -> None:
+        self.progress(Progress(message, passing=True))
+
+    @contextlib.contextmanager
+    def waiting(self, doing: str) -> Iterator[None]:
+        """Spans a step that can't tell how far it is. Each second that it takes is reported, from another thread."""
+        import threading
+
+        is_over = threading.Event()
+
+        def tick() -> None:
+            seconds = 0
+            while not is_over.wait(1):
+                seconds += 1
+                self.in_passing(f"{doing}: {seconds} s")
+
+        (ticker := threading.Thread(target=tick, daemon=True)).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            ticker.join()
 
 
 def number_or_name(text: str) -> int | str:

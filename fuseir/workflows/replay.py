@@ -29,7 +29,7 @@ def as_filed(probing: Probing, fusion: Fusion, source: str, listener: Listener, 
     def say(found: Diagnostic) -> None:
         listener.say([found], source)
 
-    if fusion.gpu and probing.gpu is None and probing.on in (None, "compile"):
+    if fusion.gpu and probing.gpu is None and probing.on != "gpu":
         probing = probing._replace(gpu=_model(fusion.gpu, say))
     if fusion.release and probing.nvfuser is None and release:
         probing = probing._replace(nvfuser=_release(fusion.release, say, listener))

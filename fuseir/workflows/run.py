@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from fuseir.diagnostics import Diagnostic, FuseirError, first_error, note, warning
-from fuseir.probe.devices import choose_device
 from fuseir.records import Evaluation, Progress, Run
 from fuseir.workflows.loading import Loaded, load
 from fuseir.workflows.options import Listener, Probing, Selection, located_in, open_release
+from fuseir.workflows.placement import as_asked, device_of, is_cpu, with_values
 
 if TYPE_CHECKING:
     from fuseir.analysis.sizes import Sized
     from fuseir.probe.job import Extra
-    from fuseir.probe.trial import Trial
 
 
 def run(
@@ -21,24 +20,29 @@ def run(
 ) -> Run:
     """Run a fusion on torch or a device. The default is torch, unless an option asks for nvFuser."""
     wants_nvfuser = probing.nvfuser is not None or probing.gpu is not None or keep_cuda
-    on = probing.on or ("compile" if wants_nvfuser else "torch")
+    if wants_nvfuser and needs_results:
+        probing = with_values(probing, "--save needs values", listener)
+    on = as_asked(probing).on or ("compile" if wants_nvfuser else "torch")
     listener.progress(Progress(f"running on {on}", probes=0))
     if on == "torch":
         if wants_nvfuser:
-            raise FuseirError("bad-usage", "--nvfuser, --gpu and --save-cuda go with `--on compile` or `--on gpu`")
+            raise FuseirError("bad-usage", "--nvfuser, --gpu and --save-cuda go with `--on compile`, `cpu` or `gpu`")
         return _on_torch(load_guarded(selection, listener, needs_layout=False), listener)
 
     from fuseir.analysis.check.acceptance import require_accepted
     from fuseir.analysis.replay import numbered
     from fuseir.probe.outcome import Outcome
     from fuseir.probe.service import Probes
+    from fuseir.workflows.coverage import by_chance, can_compare
     from fuseir.workflows.replay import as_filed, other_hardware
+    from fuseir.workflows.room import require_room
 
-    device, limits = choose_device(on, probing.gpu), probing.limits()
+    probing = probing._replace(on=on)
+    device, limits = device_of(probing), probing.limits()
     if needs_results and not device.has_values:
-        raise FuseirError("bad-usage", f"`--on {on}` computes no values to save: use `--on torch` or `--on gpu`")
+        raise FuseirError("bad-usage", f"`--on {on}` computes no values to save: use `--on torch`, `cpu` or `gpu`")
 
-    with Probes(probing.executor, notify=listener.notify) as probes:
+    with Probes(probing.executor, notify=listener.notify, progress=listener.in_passing) as probes:
         try:
             probes.require(device)
         except FuseirError as failure:
@@ -46,12 +50,15 @@ def run(
             details = Outcome("unavailable", message=why.message, device=str(device)).to_json()
             return Run("unavailable", str(device), message=why.message, details=details, diagnostics=(why,))
         trial = load_guarded(selection, listener, needs_layout=True).trial(probing.api, listener)
-        probing = as_filed(probing._replace(on=on), trial.fusion, selection.source, listener)
-        device, release = choose_device(on, probing.gpu), open_release(probing.nvfuser, listener)
+        if is_cpu(device):
+            with located_in(selection.file):
+                require_room(trial.given, probing)
+        probing = as_filed(probing, trial.fusion, selection.source, listener)
+        device, release = device_of(probing), open_release(probing.nvfuser, listener)
         with located_in(selection.file):
             require_accepted(trial.fusion, release.apis)
         probes.warm(job := probes.job(release, device, limits))
-        compare = device.has_values and _can_compare(trial, selection.source, listener)
+        compare = device.has_values and can_compare(trial, limits, selection.source, listener)
         wanted: dict[Extra, bool] = {"kernels": keep_cuda, "results": device.has_values}
         job = job._replace(keep=tuple(extra for extra in wanted if wanted[extra]))
         with located_in(selection.file):
@@ -66,7 +73,11 @@ def run(
     fits = not any(replay.misfit for replay in trial.calls)
     name = f"{release.label} in {release.name}" if release.stamp else release.name
     facts: dict[str, Any] = {"nvfuser": name, "commit": release.commit, "api": outcome.api}
-    facts |= {"compared": compare and fits, "shapes_compared": fits and outcome.kind in ("ok", "mismatch")}
+    has_finished = outcome.kind in ("ok", "mismatch")
+    names = [output.value.name for output in trial.fusion.outputs]
+    unchecked = [] if not (device.has_values and has_finished) else by_chance(trial.fusion) if compare else names
+    facts["compared"] = compare and fits and has_finished and not (unchecked and set(unchecked) == set(names))
+    facts |= {"shapes_compared": fits and has_finished, "not_compared": tuple(unchecked)}
     return Run(
         outcome.kind,
         outcome.device,
@@ -123,16 +134,6 @@ def _evaluate_later_calls(given: Sized, source: str, listener: Listener) -> None
         evaluate(own.fusion, seed=at)
     message = f"the script's {len(given.fusion.executions):,} calls all evaluate; the outputs are those of the first"
     listener.say([note("several-calls", message)], source)
-
-
-def _can_compare(trial: Trial, source: str, listener: Listener) -> bool:
-    try:
-        trial.require_reference()
-    except FuseirError as failure:
-        message = f"the results are not compared with torch: {failure.diagnostic.message}"
-        listener.say([warning("not-compared", message, failure.diagnostic.line)], source)
-        return False
-    return True
 
 
 def load_guarded(selection: Selection, listener: Listener, needs_layout: bool) -> Loaded:

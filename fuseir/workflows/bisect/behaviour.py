@@ -47,7 +47,7 @@ def judge(question: Question, outcomes: Mapping[int, Outcome], newest: int) -> d
         elif question.regress == "error":
             behaviours[index] = _by_error(question, outcome, outcomes.get(newest), signatures)
         elif question.regress == "mismatch" and outcome.kind in ("ok", "mismatch"):
-            behaviours[index] = Behaviour(outcome.kind, outcome.kind, outcome.message)
+            behaviours[index] = Behaviour(outcome.kind, outcome.kind, outcome.message.partition("\n")[0])
         elif outcome.failed and (question.regress, outcome.kind) != ("segments", "mismatch"):
             behaviours[index] = _skip(outcome, f"it fails: {outcome.signature}")
         elif question.regress == "segments":

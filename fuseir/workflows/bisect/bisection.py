@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fuseir.diagnostics import FuseirError, note, warning
-from fuseir.probe.devices import choose_device
 from fuseir.probe.devices.device import Device
+from fuseir.probe.devices.gpu import has_gpu
 from fuseir.probe.job import Job, Limits, host_of, nvfuser_settings
 from fuseir.probe.journal import Journal, digest
 from fuseir.probe.outcome import Outcome
@@ -19,12 +19,14 @@ from fuseir.releases.release import Release, own_release, require_linux
 from fuseir.releases.spec import Choice, choose_range, left_out
 from fuseir.workflows.bisect.behaviour import Question
 from fuseir.workflows.bisect.history import History, Probe, search_history
+from fuseir.workflows.coverage import require_reference, say_by_chance
 from fuseir.workflows.diff_releases import diff_releases
 from fuseir.workflows.loading import load
 from fuseir.workflows.options import Listener, Probing, Searching, Selection, located_in
+from fuseir.workflows.placement import TO_CHECK_VALUES, as_asked, device_of, is_cpu, probes_run_here, with_values
 from fuseir.workflows.replay import as_filed, other_hardware
+from fuseir.workflows.room import require_room
 
-_NEED_A_GPU = ("mismatch", "slower")
 _TIMED_RUNS = 3
 
 
@@ -41,10 +43,9 @@ def bisect(
 ) -> Bisection:
     """Find the releases among `versions` at which a fusion's behaviour, or a command's, changed."""
     _, command, jobs, fresh = searching
-    probing = probing._replace(on=probing.on or ("gpu" if regress in _NEED_A_GPU else "compile"))
-    device = choose_device(str(probing.on), probing.gpu)
-    if regress == "slower" and not device.is_hardware:
-        raise FuseirError("bad-usage", "--regress slower needs `--on gpu`: only a GPU has times")
+    probing = _placed(probing, regress, listener)
+    device = device_of(probing)
+    compare = regress == "mismatch" and device.has_values
     if diff and command is not None:
         raise FuseirError("bad-usage", "--diff needs a fusion, and --command has none")
     question, limits = _question(regress, threshold, searching), probing.limits()
@@ -52,12 +53,16 @@ def bisect(
     trial = load(selection, listener).trial(probing.api, listener) if command is None else None
     if trial:
         probing = as_filed(probing, trial.fusion, selection.source, listener, release=False)
-        device = choose_device(str(probing.on), probing.gpu)
-    if regress == "mismatch" and not device.has_values:
-        listener.tell(note("shapes-only", "only the outputs' shapes and dtypes are compared: values need `--on gpu`"))
-    elif trial and regress == "mismatch":
+        device = device_of(probing)
         with located_in(selection.file):
-            trial.require_reference()
+            if is_cpu(device):
+                require_room(trial.given, probing, compare)
+            if compare:
+                require_reference(trial, limits, listener)
+                say_by_chance(trial.fusion, selection.source, listener)
+    if regress == "mismatch" and not compare:
+        message = f"only the outputs' shapes and dtypes are compared, and not their values: {TO_CHECK_VALUES}"
+        listener.tell(note("shapes-only", message))
     choices, without_wheel = _choices(versions, listener)
     unlisted = left_out(choices, listener.tell) if "," in versions else []
     if regress == "slower" and jobs > 1:
@@ -66,7 +71,7 @@ def bisect(
     files = [selection.inputs] if selection.inputs else []
     files += [] if command is None else [Path(selection.file), *programs_in(command)]
     journal = Journal.of("bisect", Path(selection.file).absolute(), command, device, fresh=fresh, say=listener.tell)
-    with Probes(probing.executor, journal, listener.notify) as probes:
+    with Probes(probing.executor, journal, listener.notify, listener.in_passing) as probes:
         probes.require(device)
         megabytes = download_megabytes(choice for choice in choices if not isinstance(choice, Path))
         download = f"; only those that are probed are installed, at most {size_text(megabytes)} to download"
@@ -76,7 +81,7 @@ def bisect(
         if command is not None or device.is_hardware:
             journal.discard()
         is_direct = trial is not None and (trial.api or trial.fusion.api) == "direct"
-        found = history.record(without_wheel, is_direct, unlisted)
+        found = history.record(without_wheel, is_direct, unlisted)._replace(on=str(probing.on), compared=compare)
         if diff:
             pairs = zip(found.changes, history.changes, strict=True)
             found = found._replace(
@@ -95,6 +100,20 @@ def require_conclusion(found: Bisection) -> None:
     """Raise unless enough releases were tested for a lack of changes to mean anything."""
     if len(found.tested) < 2:
         raise FuseirError("untestable", f"only {len(found.tested)} of the releases could be tested")
+
+
+def _placed(probing: Probing, regress: str, listener: Listener) -> Probing:
+    """The options with the device that the question needs."""
+    if regress == "mismatch":
+        return with_values(probing, "--regress mismatch needs values", listener)
+    probing = probing._replace(on=as_asked(probing).on or ("gpu" if regress == "slower" else "compile"))
+    if regress == "slower":
+        why = "only a GPU has times, and how long a kernel takes on the CPU says nothing of them"
+        if not device_of(probing).is_hardware:
+            raise FuseirError("bad-usage", f"--regress slower needs `--on gpu`: {why}")
+        if probes_run_here(probing) and not has_gpu():
+            raise FuseirError("no-gpu", f"--regress slower needs a GPU, and this machine has none: {why}")
+    return probing
 
 
 def _question(regress: str, threshold: float, searching: Searching) -> Question:
@@ -128,6 +147,10 @@ class _Prober(NamedTuple):
     regress: str
     file_states: list[str | None]
     listener: Listener
+
+    @property
+    def compares(self) -> bool:
+        return self.regress == "mismatch" and self.device.has_values
 
     def search(self, choices: Sequence[Choice], question: Question, jobs: int, everything: bool) -> History:
         def show(history: History, index: int) -> None:
@@ -168,12 +191,11 @@ class _Prober(NamedTuple):
         if self.trial is None:
             job = self.probes.job(release, self.device, self.limits, digest(self.file_states, Path.cwd()))
             return job._replace(command=self.command).with_env(FUSEIR_RELEASE=release.name)
-        compare = self.regress == "mismatch" and self.device.has_values
-        job = self.trial.job(self.probes.job(release, self.device, self.limits), release, compare)
+        job = self.trial.job(self.probes.job(release, self.device, self.limits), release, self.compares)
         return job._replace(timed_runs=_TIMED_RUNS if self.regress == "slower" else 0)
 
     def _former_key(self, release: Release, job: Job) -> str:
-        measured = self.regress if self.regress in _NEED_A_GPU else None
+        measured = self.regress if self.regress in ("mismatch", "slower") else None
         setting = (self.device, host_of(self.device), self.limits, measured, nvfuser_settings(), self.file_states)
         subject = dict(job.scripts) or (self.command, Path.cwd())
         return digest(digest("0.1.0", *setting), release.name, release.label, release.stamp, subject)
@@ -182,7 +204,8 @@ class _Prober(NamedTuple):
         assert self.trial is not None
         try:
             releases = list(map(obtain, choices))
-            return change._replace(diff=diff_releases(self.trial, releases, self.device, self.limits, self.probes))
+            found = diff_releases(self.trial, releases, self.device, self.limits, self.probes, self.compares)
+            return change._replace(diff=found)
         except FuseirError as failure:
             self.listener.tell(warning(failure.diagnostic.code, f"no diff: {failure.diagnostic.message}"))
             return change

@@ -34,6 +34,10 @@ class Confirmed(NamedTuple):
     """Above 0, the case passed before it failed."""
 
 
+class Passed(FuseirError):
+    """The fusion failed in no run."""
+
+
 def first_cases(fusion: Fusion, targets: Sequence[Target]) -> list[Case]:
     """The fusion in each API that can spell it, and then with its dead code returned, since that can fail too.
 
@@ -94,8 +98,10 @@ def no_failure(seen: Sequence[Outcome], where: str) -> FuseirError:
     if obstacle := next(obstacles, None):
         message += f", and others could not be made: {obstacle.message}"
     elif seen[-1].device.startswith("compile"):
-        message += ". A wrong value or a fault in a running kernel shows only with `--on gpu`"
-    return FuseirError("no-failure", message)
+        message += ". A wrong value or a fault in a running kernel shows only with `--on cpu` or `--on gpu`"
+    elif seen[-1].device.startswith("CPU") and "sanitized" not in seen[-1].device:
+        message += ". `--sanitize` also looks for races and accesses out of bounds"
+    return Passed("no-failure", message)
 
 
 def require_discerning(confirmed: Confirmed) -> None:

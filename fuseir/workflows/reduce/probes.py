@@ -48,8 +48,13 @@ class Prober(NamedTuple):
     checks_types: bool = True
     """Whether to compare the outputs' shapes and dtypes. A search for another failure does not need to."""
 
-    def outcome(self, case: Case, run: int = 0, env: Mapping[str, str] | None = None, dump: bool = False) -> Outcome:
-        """What becomes of a case. It is run once for each number of `run`. `dump` keeps what nvFuser printed."""
+    def outcome(
+        self, case: Case, run: int = 0, env: Mapping[str, str] | None = None, dump: bool = False, results: bool = False
+    ) -> Outcome:
+        """What becomes of a case. It is run once for each number of `run`. `dump` keeps what nvFuser printed.
+
+        `results` keeps its values. No journal has those, so it is then run each time.
+        """
         try:
             inputs = saved(self.values.inputs_of(case)) if self.values else None
             written = self._written(case)
@@ -69,6 +74,8 @@ class Prober(NamedTuple):
                 repeat=run,
             )
         )
+        if results:
+            return _located(self.probes.run(job._replace(keep=("results",))))
         return _located(self.probes.outcome(job, lambda: self._former_key(case, run, env)))
 
     def _written(self, case: Case) -> Sized | None:

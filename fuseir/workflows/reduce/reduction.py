@@ -1,16 +1,16 @@
 """One whole reduction: from the user's options to its record, with the best script so far always on disk."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fuseir.analysis.check.acceptance import require_accepted
 from fuseir.analysis.reference.inputs import saved
+from fuseir.analysis.sizes import Sized
 from fuseir.diagnostics import FuseirError, note, warning
 from fuseir.emit.executions import omissions
 from fuseir.emit.targets import targets_for
 from fuseir.files import write_atomically
-from fuseir.probe.devices import choose_device
-from fuseir.probe.devices.compile_only import CompileOnly
+from fuseir.probe.devices.modelled import Modelled
 from fuseir.probe.devices.models import MODELS
 from fuseir.probe.journal import Journal, digest
 from fuseir.probe.pool import shell_release
@@ -19,16 +19,20 @@ from fuseir.probe.service import Probes
 from fuseir.probe.trial import departures
 from fuseir.records import Ablation, Files, Progress, Reduction
 from fuseir.words import count
-from fuseir.workflows.loading import load
+from fuseir.workflows.coverage import say_by_chance
+from fuseir.workflows.loading import Loaded, load
 from fuseir.workflows.options import Listener, Probing, Searching, Selection, located_in, open_release
+from fuseir.workflows.placement import OBSTACLES, as_asked, device_of, is_cpu, with_values
 from fuseir.workflows.reduce.ablate import ablate as try_options
 from fuseir.workflows.reduce.case import Case
-from fuseir.workflows.reduce.confirm import Confirmed, first_cases
+from fuseir.workflows.reduce.confirm import Confirmed, Passed, first_cases
 from fuseir.workflows.reduce.files import choose_files
 from fuseir.workflows.reduce.probes import Prober
 from fuseir.workflows.reduce.reducer import FLAKY_TRIES, Reduced, Reducer
+from fuseir.workflows.reduce.showing import with_check
 from fuseir.workflows.reduce.values import Values
 from fuseir.workflows.replay import as_filed
+from fuseir.workflows.room import require_room
 
 
 def reduce(
@@ -40,36 +44,83 @@ def reduce(
     output: Path | None = None,
     report: Path | None = None,
 ) -> Reduction:
-    """Shrink a failing fusion. Its script goes to `output`, or to the cache. The caller writes the `report`."""
-    (_, command, jobs, fresh), pattern, limits = searching, searching.pattern(), probing.limits()
+    """Shrink a failing fusion. Its script goes to `output`, or to the cache. The caller writes the `report`.
+
+    With no device named, one that passes on the compile-only device is tried where its values are computed.
+    """
+    probing, command = as_asked(probing), searching.command
+    # Bad options are refused before the file is read.
+    searching.pattern(), probing.limits()
     if command is not None and not command.strip():
         raise FuseirError("bad-usage", "--command is empty")
     by_itself = command is not None and not (probing.nvfuser or probing.on or probing.gpu)
     if by_itself and ablate:
         raise FuseirError("bad-usage", "--ablate takes its options from a release: name one with --nvfuser")
-    device = choose_device(on := "gpu" if by_itself else probing.on or "compile", probing.gpu)
+    first = probing._replace(on="gpu" if by_itself else probing.on or "compile")
+    device_of(first)
     loaded = load(selection, listener)
-    examples = loaded.prepared(listener).sizes.examples
-    with Probes(probing.executor, notify=listener.notify) as probes:
+    task = _Task(selection, loaded, loaded.prepared(listener), searching, by_itself, ablate, output, report)
+    try:
+        return _reduce_on(first, task, listener)
+    except Passed as passed:
+        if probing.on is not None or command is not None:
+            raise
+        second = with_values(probing, "it compiles, so a failure can only be in its values", listener)
+        try:
+            return _reduce_on(second, task, listener, is_second=True)
+        except FuseirError as failure:
+            if failure.diagnostic.code not in OBSTACLES:
+                raise
+            compiled = passed.diagnostic.message.partition(". ")[0]
+            message = f"{compiled}, and its values could not be checked: {failure.diagnostic.message}"
+            raise FuseirError("no-failure", message) from None
+
+
+class _Task(NamedTuple):
+    """What is to be reduced and how, on whichever device."""
+
+    selection: Selection
+    loaded: Loaded
+    given: Sized
+    searching: Searching
+    by_itself: bool
+    """The command brings its own nvFuser and device."""
+    ablate: bool
+    output: Path | None
+    report: Path | None
+
+
+def _reduce_on(probing: Probing, task: _Task, listener: Listener, is_second: bool = False) -> Reduction:
+    selection, loaded, given, searching, by_itself, ablate, output, report = task
+    (_, command, jobs, fresh), pattern, limits = searching, searching.pattern(), probing.limits()
+    # What the header and the calls mean for a probe has been said for the first device.
+    news = Listener() if is_second else listener
+    device, examples = device_of(probing), given.sizes.examples
+    with Probes(probing.executor, notify=listener.notify, progress=listener.in_passing) as probes:
         if not by_itself:
             probes.require(device)
-            probing = as_filed(probing, loaded.fusion, loaded.source, listener)
-            device = choose_device(on, probing.gpu)
+            if is_cpu(device):
+                with located_in(loaded.source):
+                    require_room(given, probing, compare=command is None)
+            probing = as_filed(probing, loaded.fusion, loaded.source, news)
+            device = device_of(probing)
         release = shell_release() if by_itself else open_release(probing.nvfuser, listener)
         with located_in(loaded.source):
             require_accepted(loaded.fusion, release.apis)
             # The script's header says where it fails, so that `run` replays it there.
-            model = MODELS[device.model].name if isinstance(device, CompileOnly) else None
+            model = MODELS[device.model].name if isinstance(device, Modelled) else None
             fusion = loaded.fusion._replace(examples=examples, release=None if by_itself else release.label, gpu=model)
             cases = first_cases(fusion, targets_for(fusion, probing.api, release))
-        listener.say(departures(cases[0].calls, cases[0].target, device), loaded.source)
+        news.say(departures(cases[0].calls, cases[0].target, device), loaded.source)
+        if device.has_values and command is None:
+            say_by_chance(cases[0].fusion, loaded.source, listener)
         used = [*filter(None, [selection.inputs]), *(programs_in(command) if command else [])]
         states = digest(list(map(file_state, used)), Path.cwd() if command else None)
         journal = Journal.of("reduce", cases[0].key, release.name, device, command, fresh=fresh, say=listener.tell)
         probes.journal, sources = journal, [selection.file, selection.inputs]
         files = choose_files(output, report, journal.path.with_suffix(".py"), sources, loaded.tensors is not None)
         plain = Prober(probes, release, probes.job(release, device, limits, states)._replace(command=command), states)
-        watcher = _Watcher(files.script, probes, listener)
+        watcher = _Watcher(files.script, _provenance(probing, command), probes, listener)
         where = "with the command" if by_itself else f"in nvFuser {release.name} ({device})"
         try:
             with probes.threads(jobs) as threads:
@@ -82,14 +133,29 @@ def reduce(
                         best, found.prober, found.failure, found.tries, threads, lambda: watcher.show(best)
                     )
                     ablations = tuple(tried)
+                found, check = with_check(found)
+                watcher.save(found.best, check)
                 probes.close()
         except KeyboardInterrupt:
             watcher.interrupted()
             raise
-    result = _finish(found, ablations, files, listener)
+    result = _finish(found, ablations, files, listener)._replace(
+        script=watcher.script,
+        on=None if by_itself else probing.on,
+        sanitize=probing.sanitize,
+        checks_itself=bool(check),
+    )
     if command is not None or device.is_hardware or found.is_flaky:
         journal.discard()
     return result
+
+
+def _provenance(probing: Probing, command: str | None) -> str:
+    """A comment for a script that was reduced on the CPU, since its header names only the GPU."""
+    if not is_cpu(device := device_of(probing)):
+        return ""
+    again = f" To see it there: fuseir run THIS_FILE --on cpu{' --sanitize' * probing.sanitize}"
+    return f"\n# Found with no GPU, on fuseir's {device}.{again if command is None else ''}\n"
 
 
 def _probers(plain: Prober, case: Case, tensors: list[Any] | None) -> list[Prober]:
@@ -109,9 +175,11 @@ def _quick(plain: Prober) -> Prober | None:
 class _Watcher:
     """Tells of the progress, and keeps the best script on disk."""
 
-    def __init__(self, path: Path, probes: Probes, listener: Listener) -> None:
-        self._path, self._probes, self._listener = path, probes, listener
+    def __init__(self, path: Path, footer: str, probes: Probes, listener: Listener) -> None:
+        self._path, self._footer, self._probes, self._listener = path, footer, probes, listener
         self._saved: Case | None = None
+        self.script = ""
+        """What is on disk."""
 
     def confirmed(self, found: Confirmed) -> None:
         failure, listener = found.failure, self._listener
@@ -133,9 +201,10 @@ class _Watcher:
             Progress(f"{message} ({resumed} from the journal)" if resumed else message, probes, ops)
         )
 
-    def save(self, best: Case) -> None:
-        if best is not self._saved:
-            write_atomically(self._path, best.script)
+    def save(self, best: Case, check: str = "") -> None:
+        if best is not self._saved or check:
+            self.script = best.script + check + self._footer
+            write_atomically(self._path, self.script)
             self._saved = best
 
     def interrupted(self) -> None:
