@@ -1,4 +1,4 @@
-"""Builds the compile-only device's library against the CUDA headers of a release."""
+"""Builds the library that stands in for the CUDA driver, against the CUDA headers of a release."""
 
 import hashlib
 import os
@@ -17,7 +17,7 @@ from fuseir.releases.catalog import cuda_of_package
 from fuseir.releases.release import Release
 
 BRIDGE = "libfuseir_bridge.so"
-_SOURCE = Path(__file__).with_name("compile_only.c")
+_DRIVER_SOURCE, _HEADER, _COMPILE_ONLY = map(Path(__file__).with_name, ("driver.c", "driver.h", "compile_only.c"))
 _DECLARATIONS = {
     "cuda.h": r"\bCUDAAPI (cu\w+) ?\(",
     "cuda_runtime_api.h": r"\bCUDARTAPI (cuda(?!GetError)\w+) ?\(",
@@ -36,10 +36,15 @@ _HOST_DEFINES = """
 
 
 def build_device(release: Release, nvrtc: bool = True) -> Path:
-    """The folder with the device's library for this release's CUDA, built on first use."""
+    """The folder with the compile-only device's library for this release's CUDA, built on first use."""
     if nvrtc:
-        return _built(DRIVER, _include_folder(release), release)
-    return _built(DRIVER, _include_folder(release), release, "-without-nvrtc", "-DFUSEIR_SKIP_NVRTC")
+        return build_driver(release, _COMPILE_ONLY)
+    return _built(DRIVER, _include_folder(release), release, [_COMPILE_ONLY], "-without-nvrtc", "-DFUSEIR_SKIP_NVRTC")
+
+
+def build_driver(release: Release, kernels: Path) -> Path:
+    """The folder with a library whose memory and launches come from this source or object file."""
+    return _built(DRIVER, _include_folder(release), release, [kernels], "")
 
 
 def build_bridge(release: Release) -> Path | None:
@@ -48,7 +53,7 @@ def build_bridge(release: Release) -> Path | None:
     if own == _header_version(_include_folder(release)) // 1000:
         return None
     include = next((path for site in release.paths for path in site.glob(f"nvidia/cu{own}/include")), None)
-    return include and _built(BRIDGE, include, release, "-bridge", "-DFUSEIR_BRIDGE", "-fvisibility=hidden")
+    return include and _built(BRIDGE, include, release, [], "-bridge", "-DFUSEIR_BRIDGE", "-fvisibility=hidden")
 
 
 def cuda_of(release: Release) -> tuple[int, int]:
@@ -62,7 +67,7 @@ def _include_folder(release: Release) -> Path:
     if types is None or not (types.parent / "cuda.h").exists():
         raise FuseirError(
             "no-cuda-headers",
-            f"the compile-only device needs a CUDA build of torch and CUDA's headers, and {release.python} "
+            f"a modelled GPU needs a CUDA build of torch and CUDA's headers, and {release.python} "
             "has no driver_types.h. If the headers are elsewhere, set CUDA_HOME.",
         )
     return types.parent
@@ -73,14 +78,15 @@ def _header_version(include: Path) -> int:
     return int(version[1]) if version else 12000
 
 
-def _built(name: str, include: Path, release: Release, suffix: str = "", *flags: str) -> Path:
-    digest = hashlib.sha256(_SOURCE.read_bytes() + (include / "driver_types.h").read_bytes()).hexdigest()[:16]
-    folder = cache_root() / "devices" / f"{digest}{suffix}"
+def _built(name: str, include: Path, release: Release, parts: list[Path], suffix: str, *flags: str) -> Path:
+    sources = [_DRIVER_SOURCE, *parts]
+    content = b"".join(path.read_bytes() for path in (*sources, _HEADER, include / "driver_types.h"))
+    folder = cache_root() / "devices" / f"{hashlib.sha256(content).hexdigest()[:16]}{suffix}"
     if not (folder / name).exists():
         with changing_cache():
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                _compile(built := Path(scratch, name), include, release, flags)
+                _compile(built := Path(scratch, name), include, release, [*flags, *map(str, sources)])
                 if name == DRIVER:
                     # Some libraries open the driver by its unversioned name.
                     Path(scratch, "link").symlink_to(DRIVER)
@@ -89,7 +95,7 @@ def _built(name: str, include: Path, release: Release, suffix: str = "", *flags:
     return folder
 
 
-def _compile(library: Path, include: Path, release: Release, flags: tuple[str, ...]) -> None:
+def _compile(library: Path, include: Path, release: Release, arguments: list[str]) -> None:
     scratch = library.parent
     (scratch / "crt").mkdir()
     (scratch / "crt" / "host_defines.h").write_text(_HOST_DEFINES)
@@ -98,16 +104,20 @@ def _compile(library: Path, include: Path, release: Release, flags: tuple[str, .
         for name in sorted(set(_declared_functions(release)))
     )
     (scratch / "stubs.c").write_text(_STUB_HEADER + stubs)
-    command = [*compiler(), "-std=gnu11", "-w", "-shared", "-fPIC", f"-Wl,-soname,{library.name}", *flags]
-    command += [f"-DFUSEIR_CUDA_VERSION={_header_version(include)}", f"-I{scratch}", f"-I{include}"]
-    command += ["-o", str(library), str(_SOURCE), str(scratch / "stubs.c"), "-ldl"]
+    linking = ["-shared", f"-Wl,-soname,{library.name}", "-o", str(library)]
+    headers = [f"-DFUSEIR_CUDA_VERSION={_header_version(include)}", f"-I{scratch}", f"-I{include}"]
+    run_compiler([*linking, *headers, *arguments, str(scratch / "stubs.c"), "-ldl", "-lm", "-pthread"], scratch)
+
+
+def run_compiler(arguments: list[str], scratch: Path) -> None:
+    command = [*compiler(), "-std=gnu11", "-w", "-fPIC", *arguments]
     # A compiler that is interrupted may leave its own temporary files.
     variables = {**os.environ, "TMPDIR": str(scratch)}
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=variables)
     if done.returncode:
         said = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
         reason = next((line for line in said if "error" in line), said[-1])
-        raise FuseirError("device-build-failed", f"{command[0]} cannot build the compile-only device: {reason}")
+        raise FuseirError("device-build-failed", f"{command[0]} cannot build the library that models a GPU: {reason}")
 
 
 def _declared_functions(release: Release) -> Iterator[str]:
@@ -125,9 +135,9 @@ def compiler() -> list[str]:
             return command
     raise FuseirError(
         "no-compiler",
-        "the compile-only device is built on first use, and "
+        "the library that models a GPU is built on first use, and "
         f"{f'CC={chosen[0]} was not found' if chosen else 'no C compiler was found'}. "
-        "Install gcc or clang, or set CC.",
+        "Install gcc or clang, as with `apt install gcc`, or set CC.",
     )
 
 

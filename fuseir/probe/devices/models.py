@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Model(NamedTuple):
-    """What a GPU says of itself, in the order in which compile_only.c reads it."""
+    """What a GPU says of itself, in the order in which driver.c reads it."""
 
     major: int
     minor: int

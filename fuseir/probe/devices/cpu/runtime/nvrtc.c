@@ -1,0 +1,43 @@
+/* Stands in front of NVRTC, so that nvFuser gets PTX where it asks for machine code, and hands that to the driver. */
+#include "runtime.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+/* A comment with the kernel's signature, since PTX does not have the names of the tensors. */
+static _Thread_local char *heading;
+
+static int find_nvrtc(struct dl_phdr_info *library, size_t size, void *found) {
+  bool is_it = strstr(library->dlpi_name, "/libnvrtc.so") || strstr(library->dlpi_name, "/libnvrtc-");
+  if (is_it && !strstr(library->dlpi_name, "builtins")) *(const char **)found = library->dlpi_name;
+  return *(const char **)found != NULL;
+}
+
+static void *of_nvrtc(const char *name) {
+  const char *path = NULL;
+  dl_iterate_phdr(find_nvrtc, &path);
+  void *function = path ? dlsym(dlopen(path, RTLD_LAZY | RTLD_NOLOAD), name) : NULL;
+  if (!function) unmodelled("an NVRTC that is not a shared library");
+  return function;
+}
+
+EXPORT int nvrtcCreateProgram(void **program, const char *source, const char *name, int count, void *headers, void *names) {
+  const char *signature = "";
+  for (const char *found = source; (found = strstr(found, "__global__ void ")); found++) signature = found;
+  free(heading);
+  if (asprintf(&heading, "// %.*s\n", (int)strcspn(signature, "\n"), signature) < 0) heading = NULL;
+  __typeof__(nvrtcCreateProgram) *create = of_nvrtc("nvrtcCreateProgram");
+  return create(program, source, name, count, headers, names);
+}
+
+EXPORT int nvrtcGetCUBINSize(void *program, size_t *bytes) {
+  __typeof__(nvrtcGetCUBINSize) *measure = of_nvrtc("nvrtcGetPTXSize");
+  int status = measure(program, bytes);
+  *bytes += heading ? strlen(heading) : 0;
+  return status;
+}
+
+EXPORT int nvrtcGetCUBIN(void *program, char *out) {
+  __typeof__(nvrtcGetCUBIN) *get = of_nvrtc("nvrtcGetPTX");
+  return get(program, stpcpy(out, heading ? heading : ""));
+}
