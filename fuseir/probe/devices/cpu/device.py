@@ -1,13 +1,20 @@
 """The CPU device, as the probe service sees it."""
 
-import importlib
+import functools
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fuseir.probe.devices.device import Device
-from fuseir.probe.devices.library import compiler
-from fuseir.probe.devices.modelled import Modelled
+from fuseir.probe.devices.compile_only import CompileOnly
+from fuseir.probe.devices.cpu.build import build_cpu_driver, runtime_digest, runtime_variables
+from fuseir.probe.devices.device import Device, prepend
+from fuseir.probe.devices.library import compiler, cuda_of
+from fuseir.probe.devices.modelled import DRIVER_ERRORS, Modelled
+from fuseir.probe.devices.models import MODELS
 from fuseir.releases.release import Release
+
+_HOOK = Path(__file__).with_name("hook")
 
 
 @dataclass(frozen=True)
@@ -24,8 +31,39 @@ class Cpu(Modelled):
         compiler()
 
     def driver(self, release: Release) -> Path:
-        folder: Path = importlib.import_module("fuseir.probe.devices.cpu.build").build_cpu_driver(release)
-        return folder
+        return build_cpu_driver(release)
 
     def sanitized(self) -> Device:
         return replace(self, sanitize=True)
+
+    def set_up(self, release: Release, variables: dict[str, str]) -> None:
+        super().set_up(release, variables)
+        variables |= runtime_variables()
+        prepend(variables, "PYTHONPATH", [_HOOK])
+        # Each tensor is then one allocation: it has exact bounds, and never holds what another left.
+        variables["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+        variables.pop("FUSEIR_SANITIZE", None)
+        if self.sanitize:
+            variables["FUSEIR_SANITIZE"] = "1"
+
+    def revision(self) -> tuple[str, ...]:
+        return runtime_digest(), _hook_digest()
+
+    def checked_as(self, release: Release) -> tuple[object, ...]:
+        model = MODELS[self.model]
+        return model.major, model.minor, cuda_of(release), *self.revision()
+
+    def doubt(self, unmodelled: Sequence[str]) -> str | None:
+        return f"the CPU device does not model {unmodelled[0]}" if unmodelled else None
+
+    def excuse(self, message: str, unmodelled: Sequence[str]) -> str | None:
+        driver = DRIVER_ERRORS.search(message)
+        return driver and f"the CPU device does not model a call that gave: {driver[0].rstrip()[:300]}"
+
+    def without_tensors(self) -> Device:
+        return CompileOnly(self.model)
+
+
+@functools.cache
+def _hook_digest() -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_HOOK.rglob("*.py")))).hexdigest()[:16]

@@ -1,0 +1,12 @@
+"""Swaps two inputs in place. Each is read by one kernel and written by the other."""
+
+import torch
+from nvfuser import DataType, FusionDefinition
+
+with FusionDefinition() as fd:
+    x = fd.define_tensor(shape=[-1], contiguity=[True], dtype=DataType.Float)
+    y = fd.define_tensor(shape=[-1], contiguity=[True], dtype=DataType.Float)
+    fd.add_output(fd.ops.set(y), x)
+    fd.add_output(fd.ops.set(x), y)
+
+fd.execute([torch.randn(1024, device="cuda"), torch.randn(1024, device="cuda")])
