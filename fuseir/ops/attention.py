@@ -9,6 +9,7 @@ from fuseir.ir import Args, Axis, Op, Tensor, integer
 from fuseir.ir.graph import number
 from fuseir.ops.calls import Call, Defined, Scope, ops_call, unsupported
 from fuseir.ops.inference import Result, Rules, dtype_of, like, sized
+from fuseir.ops.products import in_float
 from fuseir.ops.spec import Form, Nearby, OpSpec, torch
 from fuseir.ops.traits import Trait
 
@@ -56,7 +57,7 @@ def _recover_outputs(op: Op, nearby: Nearby) -> Op:
 
 
 def _per_query_head(x: Any, q: Any) -> Any:
-    return x.float().repeat_interleave(q.shape[-3] // x.shape[-3], -3)
+    return in_float(x).repeat_interleave(q.shape[-3] // x.shape[-3], -3)
 
 
 def _scale(args: Args) -> float:
@@ -64,7 +65,7 @@ def _scale(args: Args) -> float:
 
 
 def _scores(args: Args) -> Any:
-    scores = args["q"].float() @ _per_query_head(args["k"], args["q"]).mT * _scale(args)
+    scores = in_float(args["q"]) @ _per_query_head(args["k"], args["q"]).mT * _scale(args)
     if "bias" in args:
         scores = scores + args["bias"]
     if "mask" in args:
@@ -84,12 +85,12 @@ def _forward(args: Args, op: Op) -> Any:
 
 
 def _backward(args: Args, op: Op) -> Any:
-    q, grad = args["q"], args["grad"].float()
+    q, grad = args["q"], in_float(args["grad"])
     k, v = _per_query_head(args["k"], q), _per_query_head(args["v"], q)
     weights = (_scores(args) - args["logsumexp"][..., None]).exp()
     kept = torch.nn.functional.dropout(torch.ones_like(weights), args.get("dropout_p", 0.0))
-    slope = weights * (kept * (grad @ v.mT) - (grad * args["out"].float()).sum(-1, keepdim=True)) * _scale(args)
-    gradients = slope @ k, slope.mT @ q.float(), (weights * kept).mT @ grad
+    slope = weights * (kept * (grad @ v.mT) - (grad * in_float(args["out"])).sum(-1, keepdim=True)) * _scale(args)
+    gradients = slope @ k, slope.mT @ in_float(q), (weights * kept).mT @ grad
     return tuple(
         gradient.unflatten(-3, (args[name].shape[-3], -1)).sum(-3).to(q.dtype)
         for name, gradient in zip("qkv", gradients, strict=True)

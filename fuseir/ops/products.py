@@ -14,7 +14,8 @@ from fuseir.ops.spec import Form, OpSpec, Resizing, Unsupported, call_form, torc
 from fuseir.ops.traits import Trait
 
 
-def _in_float(x: Any) -> Any:
+def in_float(x: Any) -> Any:
+    """A narrow tensor in float, and any other as it is."""
     return x.float() if x.element_size() < 4 else x
 
 
@@ -53,9 +54,9 @@ def _require_fitting_bias(op: Op, args: Args, resizing: Resizing) -> Args:
 
 
 def _linear(args: Args, op: Op) -> Any:
-    weight = _in_float(args["b"])
-    result = _in_float(args["a"]) @ (weight.mT if weight.dim() > 1 else weight)
-    return (result + _in_float(args["bias"]) if "bias" in args else result).to(args["a"].dtype)
+    weight = in_float(args["b"])
+    result = in_float(args["a"]) @ (weight.mT if weight.dim() > 1 else weight)
+    return (result + in_float(args["bias"]) if "bias" in args else result).to(args["a"].dtype)
 
 
 def _emit_product(op: Op, scope: Scope) -> Call:
@@ -70,7 +71,7 @@ def _mma_axes(args: Args, rules: Rules) -> Sequence[Axis]:
 def _mma(args: Args, op: Op) -> Any:
     every = list(range(args["a"].dim()))
     kept = [dim for dim in every if dim not in args["dims"]]
-    return torch.einsum(args["a"].float(), every, args["b"].float(), every, kept).to(torch_dtype(op.out.dtype))
+    return torch.einsum(in_float(args["a"]), every, in_float(args["b"]), every, kept).to(torch_dtype(op.out.dtype))
 
 
 def _emit_mma(op: Op, scope: Scope) -> Call:
@@ -99,7 +100,7 @@ def _grouped_dtype(args: Args) -> str:
 def _grouped_mm(args: Args, op: Op) -> Any:
     if "scale1" in op.args:
         raise unsupported(op, f"cannot evaluate {op.summary}: {NO_SCALED_REFERENCE.reason}")
-    a, b = _in_float(args["a"]), _in_float(args["b"])
+    a, b = in_float(args["a"]), in_float(args["b"])
     parts = [slice(start, stop) for start, stop in pairwise([0, *args["offsets"].tolist()])]
     if a.dim() == b.dim():
         return torch.stack([a[:, part] @ b[part] for part in parts]).to(args["a"].dtype)
@@ -137,7 +138,7 @@ SPECS = (
     _product(
         "matmul",
         forms=(call_form("matmul", args="$a,\n            $b"),),
-        reference=lambda args, op: (_in_float(args["a"]) @ _in_float(args["b"])).to(args["a"].dtype),
+        reference=lambda args, op: (in_float(args["a"]) @ in_float(args["b"])).to(args["a"].dtype),
         samples=("fd.ops.matmul(x, fd.ops.permute(y, [1, 0]))", "fd.ops.matmul(x, row)", "fd.ops.matmul(cube, cube)"),
         results=(Result(matmul_axes, dtype_of("a")),),
     ),

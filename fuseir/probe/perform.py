@@ -5,11 +5,11 @@ import shlex
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from fuseir.analysis.reference.compare import first_difference
+from fuseir.analysis.reference.draws import expectations
 from fuseir.analysis.reference.inputs import restored, saved
-from fuseir.analysis.reference.interpreter import evaluate, random_inputs
+from fuseir.analysis.reference.interpreter import Deadline
+from fuseir.analysis.reference.judge import Expectation
 from fuseir.analysis.replay import replays
 from fuseir.analysis.sizes import sized
 from fuseir.diagnostics import FuseirError
@@ -19,27 +19,43 @@ from fuseir.probe.classify import lacks_api
 from fuseir.probe.job import SCRIPT_VARIABLE, Job
 from fuseir.probe.outcome import Outcome
 from fuseir.probe.runner import Runner
-from fuseir.probe.verdict import OTHER_KIND, judged, mismatched
+from fuseir.probe.verdict import OTHER_KIND, OTHER_VALUES, judged, mismatched
 from fuseir.records import Evaluation
+
+_COARSE_OPTIONS = {"fast_math": 2.0**-10, "io_to_lower_precision": 2.0**-8}
+"""nvFuser's options that give up precision, and the relative error of one op under each."""
+
+Expected = dict[int, list[Expectation]]
 
 
 @functools.lru_cache(maxsize=1)
-def expected(fusion: Fusion, inputs: bytes | None) -> dict[int, tuple[list[Any], Evaluation]]:
-    """For each call that fits the fusion, its inputs and what torch makes of them. `inputs` are those of the first.
+def _remembered(fusion: Fusion, inputs: bytes | None) -> Expected:
+    return {}
 
-    Raises FuseirError if torch can't evaluate the fusion.
+
+def forget_expected() -> None:
+    _remembered.cache_clear()
+
+
+def expected(fusion: Fusion, inputs: bytes | None, seconds: float | None = None) -> Expected:
+    """For each call that fits the fusion, what it must give on each draw of inputs. `inputs` are those of the first.
+
+    Raises FuseirError if torch can't evaluate the fusion, or not in so many `seconds`.
     """
-    found = {}
-    for at, replay in enumerate(replays(sized(fusion))):
-        if replay.reference is not None:
-            values = random_inputs(replay.reference, seed=at) if at or inputs is None else restored(inputs)
-            found[at] = values, evaluate(fusion, values)
-    return found
+    known, deadline = _remembered(fusion, inputs), Deadline.after(seconds)
+    if not known:
+        found = {}
+        for at, replay in enumerate(replays(sized(fusion))):
+            if replay.reference is not None:
+                values = None if at or inputs is None else restored(inputs)
+                found[at] = expectations(replay.reference, values, at, deadline)
+        known.update(found)
+    return known
 
 
-def _of_call(path: Path, call: int) -> Path:
-    """Where the child looks for a call's inputs, or leaves its results."""
-    return Path(f"{path}.{call}") if call else path
+def _of_call(path: Path, call: int, draw: int = 0) -> Path:
+    """Where the child looks for the inputs of one draw of a call, or leaves its results."""
+    return Path(f"{path}{f'.{call}' if call else ''}{f'-{draw}' if draw else ''}")
 
 
 def perform(job: Job, runner: Runner) -> Outcome:
@@ -62,12 +78,14 @@ def _run_command(job: Job, runner: Runner, folder: Path) -> Outcome:
 
 def _run_scripts(job: Job, runner: Runner, folder: Path) -> Outcome:
     try:
-        reference = {} if job.reference is None else expected(job.reference, job.inputs)
+        reference = {} if job.reference is None else expected(job.reference, job.inputs, job.limits.seconds)
     except FuseirError as failure:
-        return Outcome("unavailable", message=f"torch gives no reference: {failure.diagnostic.message}")
-    given = {call: saved(values) for call, (values, _) in reference.items()} | ({0: job.inputs} if job.inputs else {})
-    for call, content in given.items():
-        write_atomically(_of_call(folder / "inputs.pt", call), content)
+        return Outcome("unavailable", message=_no_reference(failure))
+    given = {(0, 0): job.inputs} if job.inputs else {}
+    for call, draws in reference.items():
+        given |= {(call, draw): saved(one.inputs) for draw, one in enumerate(draws) if (call, draw) not in given}
+    for place, content in given.items():
+        _of_call(folder / "inputs.pt", *place).write_bytes(content)
     inputs, results = folder / "inputs.pt" if given else None, None
     if reference or "results" in job.keep:
         results = folder / "results.pt"
@@ -83,11 +101,33 @@ def _run_scripts(job: Job, runner: Runner, folder: Path) -> Outcome:
         outcome = replace(again, api=api, milliseconds=outcome.milliseconds + again.milliseconds)
     if results is None or outcome.kind != "ok":
         return judged(job, outcome)
-    outcome = replace(outcome, results=results.read_bytes())
-    for call, (_, wanted) in reference.items():
-        assert job.reference is not None
-        got = Evaluation(**restored(_of_call(results, call).read_bytes()))
-        if difference := first_difference(job.reference, got, wanted):
-            signature = "values differ from torch" if " differs in " in difference else OTHER_KIND
-            return mismatched(outcome, signature, difference, call)
-    return judged(job, outcome)
+    outcome = judged(job, replace(outcome, results=results.read_bytes() if "results" in job.keep else None))
+    try:
+        return _compared(job, outcome, reference, results) if outcome.kind == "ok" else outcome
+    except FuseirError as failure:
+        return replace(outcome, kind="unavailable", message=_no_reference(failure))
+
+
+def _no_reference(failure: FuseirError) -> str:
+    return f"torch gives no reference: {failure.diagnostic.message}"
+
+
+def _coarseness(job: Job) -> float:
+    enabled = dict(job.env).get("NVFUSER_ENABLE", "")
+    return max((error for option, error in _COARSE_OPTIONS.items() if option in enabled), default=0.0)
+
+
+def _compared(job: Job, outcome: Outcome, reference: Expected, results: Path) -> Outcome:
+    """A mismatch for the first draw that is wrong, and else the `ok`, with a word on what could not be checked."""
+    deadline, unchecked = Deadline.after(job.limits.seconds), list[str]()
+    for call, draws in reference.items():
+        for draw, expectation in enumerate(draws):
+            content = _of_call(results, call, draw).read_bytes()
+            verdict = expectation.judge(Evaluation(**restored(content)), _coarseness(job), deadline)
+            if difference := verdict.difference:
+                if draw:
+                    difference += f"\nIt shows on draw {draw + 1} of the random inputs, and not on those before."
+                    outcome = outcome if call else replace(outcome, results=content)
+                return mismatched(outcome, OTHER_KIND if verdict.is_of_kind else OTHER_VALUES, difference, call)
+            unchecked += [] if draw else verdict.unchecked
+    return replace(outcome, message="\n".join(dict.fromkeys(unchecked))) if unchecked else outcome

@@ -119,9 +119,9 @@ class Pool:
 
     def close(self) -> None:
         """End the probes that are under way, and let go of their tensors."""
-        from fuseir.probe.perform import expected
+        from fuseir.probe.perform import forget_expected
 
-        expected.cache_clear()
+        forget_expected()
         with self._lock:
             self._closed = True
             runners = list(self._runners.values())

@@ -52,9 +52,9 @@ class Trial:
         self._say = say
         self._said: set[Diagnostic] = set()
 
-    def require_reference(self) -> None:
-        """Raise FuseirError if torch can't evaluate the fusion."""
-        expected(self.fusion, self._inputs)
+    def require_reference(self, seconds: float | None = None) -> None:
+        """Raise FuseirError if torch can't evaluate the fusion, or not in so many `seconds`."""
+        expected(self.fusion, self._inputs, seconds)
 
     def job(self, blank: Job, release: Release, compare: bool = False) -> Job:
         """Fill in a job with a script for each API worth trying. To `compare` with torch needs a device with values."""

@@ -9,6 +9,8 @@ from fuseir.probe.outcome import Outcome, Outputs
 
 OTHER_KIND = "outputs differ in kind"
 """The signature of a wrong shape, a wrong dtype or a wrong number of outputs."""
+OTHER_VALUES = "values differ from torch"
+"""The signature of wrong values. It names no output and no pattern, since those change as a fusion shrinks."""
 
 
 def mismatched(outcome: Outcome, signature: str, difference: str, call: int) -> Outcome:

@@ -1,7 +1,7 @@
-"""Whether two runs gave the same results."""
+"""Whether two runs gave the same results. `judge` is for a device's run against torch."""
 
 from collections.abc import Container, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from fuseir.ir import Fusion, dtypes
 from fuseir.ir.graph import tensors
@@ -35,20 +35,52 @@ def depends_on_chance(fusion: Fusion) -> list[bool]:
     return [output.value.name in loose for output in fusion.outputs]
 
 
-def _is_packed(x: Any) -> bool:
+def is_packed(x: Any) -> bool:
     return str(x.dtype).removeprefix("torch.") in dtypes.UNPACKED
 
 
-def difference(got: Any, want: Any, tolerance: float | None) -> str | None:
-    """How two values differ. With a tolerance of None, only shapes and dtypes count. NaN equals NaN."""
+class Place(NamedTuple):
+    """One of a fusion's results: an output, or an input afterwards."""
+
+    label: str
+    name: str
+    """Of the value that it holds, if the fusion computes one."""
+    is_generator_state: bool = False
+
+
+def places(fusion: Fusion) -> list[Place]:
+    """The outputs that the caller receives, and then the inputs."""
+    states = {
+        value.name
+        for op in fusion.ops
+        if op.kind in SPECS
+        for value, result in zip(op.outputs, SPECS[op.kind].results, strict=False)
+        if result.is_generator_state
+    }
+    written = {into: value.name for value, into, _ in fusion.outputs}
+    returned = (value.name for value, into, _ in fusion.outputs if into is None)
+    return [
+        *(Place(f"output {name}", name, name in states) for name in returned),
+        *(Place(f"input {value.name} afterwards", written.get(value.name, "")) for value in fusion.inputs),
+    ]
+
+
+def kind_difference(got: Any, want: Any) -> str | None:
+    """How two tensors differ in shape or dtype, or two numbers at all."""
     if not isinstance(got, torch.Tensor) or not isinstance(want, torch.Tensor):
         return None if repr(got) == repr(want) else f"is {got!r}, not {want!r}"
     if (got.shape, got.dtype) != (want.shape, want.dtype):
         return f"is {got.dtype} {list(got.shape)}, not {want.dtype} {list(want.shape)}"
-    if tolerance is None or not want.numel():
-        return None
+    return None
+
+
+def difference(got: Any, want: Any, tolerance: float | None) -> str | None:
+    """How two values differ. With a tolerance of None, only shapes and dtypes count. NaN equals NaN."""
+    found = kind_difference(got, want)
+    if found or tolerance is None or not isinstance(want, torch.Tensor) or not want.numel():
+        return found
     got, want = got.cpu(), want.cpu()
-    if _is_packed(want):
+    if is_packed(want):
         got, want = (unpack(x, x.dim() - 1) for x in (got, want))
     if want.is_floating_point() or want.is_complex():
         wide = torch.complex128 if want.is_complex() else torch.float64
@@ -69,7 +101,7 @@ def difference(got: Any, want: Any, tolerance: float | None) -> str | None:
 
 
 def _sign_difference(got: Any, want: Any) -> str | None:
-    if not isinstance(want, torch.Tensor) or _is_packed(want) or not (want.is_floating_point() or want.is_complex()):
+    if not isinstance(want, torch.Tensor) or is_packed(want) or not (want.is_floating_point() or want.is_complex()):
         return None
     a, b = (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.double() for x in (got, want))
     wrong = (a.signbit() != b.signbit()) & (a == 0) & (b == 0)
@@ -91,10 +123,7 @@ def first_difference(
     if len(got[0]) != len(want[0]):
         return f"there are {len(got[0])} outputs, not {len(want[0])}"
     by_chance = {out.value.name for out, loose in zip(fusion.outputs, depends_on_chance(fusion), strict=True) if loose}
-    written = {into: value.name for value, into, _ in fusion.outputs}
-    places = [(f"output {value.name}", value.name) for value, into, _ in fusion.outputs if into is None]
-    places += [(f"input {value.name} afterwards", written.get(value.name, "")) for value in fusion.inputs]
-    for (what, name), a, b in zip(places, [*got[0], *got[1]], [*want[0], *want[1]], strict=False):
+    for (what, name, _), a, b in zip(places(fusion), [*got[0], *got[1]], [*want[0], *want[1]], strict=False):
         found = difference(a, b, None if name in by_chance else tolerance)
         if not found and name in signed and name not in by_chance:
             found = _sign_difference(a, b)

@@ -3,10 +3,11 @@
 import contextlib
 import math
 import sys
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from fuseir.analysis.reference.inputs import describe, flattened, make_inputs
 from fuseir.analysis.sizes import Sized, Sizes, sized
@@ -44,7 +45,7 @@ def _bytes(tensor: Tensor, sizes: Sizes) -> int:
 
 def random_inputs(given: Sized, seed: int = 0) -> list[Any]:
     """Inputs of a fusion's sizes. Raises FuseirError if there is not enough memory to evaluate it."""
-    _require_memory(*given)
+    require_memory(*given)
     return make_inputs(given.sizes.examples, seed)
 
 
@@ -56,7 +57,8 @@ def _last_reads(fusion: Fusion) -> Iterator[tuple[Op, list[Tensor]]]:
         yield op, list({tensor.name: tensor for tensor in op.tensors if last.get(tensor.name) is op}.values())
 
 
-def _require_memory(fusion: Fusion, sizes: Sizes) -> None:
+def require_memory(fusion: Fusion, sizes: Sizes, copies: int = 1) -> None:
+    """Raise FuseirError unless there is room to evaluate it, with so many `copies` of each tensor."""
     held = sum(
         storage_size(example.shape, example.stride) * max(dtypes.DTYPES[value.dtype].bits // 8, 1)
         for value, example in zip(fusion.inputs, sizes.examples, strict=True)
@@ -67,7 +69,7 @@ def _require_memory(fusion: Fusion, sizes: Sizes) -> None:
         held += sum(_bytes(tensor, sizes) for tensor in op.results)
         # A reference may widen its operand to double, and fill in its expanded axes.
         elements = (math.prod(size or 0 for size in sizes.shape_of(x)) for x in (*op.results, *op.tensors))
-        peak = max(peak, held + 8 * max(elements, default=0))
+        peak = max(peak, copies * (held + 8 * max(elements, default=0)))
         held -= sum(_bytes(tensor, sizes) for tensor in done if tensor.name not in inputs)
     if peak > (memory := _available_memory()):
         message = (
@@ -78,11 +80,52 @@ def _require_memory(fusion: Fusion, sizes: Sizes) -> None:
         raise FuseirError("too-large", message)
 
 
-class _Machine:
-    def __init__(self, sizes: Sizes) -> None:
-        self.env = dict(sizes.env)
-        self.tensors: dict[str, Any] = {}
+class Deadline(NamedTuple):
+    """When to give up. It is looked at between ops."""
+
+    seconds: float = math.inf
+    start: float = 0.0
+
+    @classmethod
+    def after(cls, seconds: float | None) -> "Deadline":
+        return cls(math.inf if seconds is None else seconds, time.monotonic())
+
+    def check(self) -> None:
+        if time.monotonic() - self.start > self.seconds:
+            message = f"torch took more than {self.seconds:g} s. Raise --timeout, or pass smaller sizes with --shape"
+            raise FuseirError("reference-timeout", message)
+
+
+NEVER = Deadline()
+
+
+class Stepper(Protocol):
+    def step(self, op: Op) -> None: ...
+
+    def forget(self, name: str) -> None: ...
+
+
+class Machine:
+    """The values of one evaluation, as far as it has come."""
+
+    def __init__(self, given: Sized, inputs: Sequence[Any]) -> None:
+        self.fusion, self.sizes = given
+        self.inputs = list(map(_on_cpu, flattened(inputs)))
+        self.env = dict(self.sizes.env)
+        packing = _packing(self.fusion)
+        self.tensors: dict[str, Any] = {
+            value.name: unpack(x, packing[value.name]) if value.name in packing else x
+            for value, x in zip(self.fusion.inputs, self.inputs, strict=True)
+            if isinstance(value, Tensor)
+        }
         self.changed: dict[str, Any] = {}
+
+    def forget(self, name: str) -> None:
+        del self.tensors[name]
+
+    def results(self) -> Evaluation:
+        """The outputs, and the inputs afterwards. It ends the evaluation."""
+        return _results(self.fusion, self, self.inputs)
 
     def read(self, arg: Any) -> Any:
         if type(arg) is tuple:
@@ -112,7 +155,7 @@ class _Machine:
             raise refusal(op, "evaluate", reference)
         return reference({name: self.read(arg) for name, arg in op.args.items()}, op)
 
-    def step(self, op: Op, sizes: Sizes) -> None:
+    def step(self, op: Op) -> None:
         if isinstance(op.out, Scalar):
             if op.tensors or not has_trait(op, Trait.POINTWISE):
                 self._reference(op)
@@ -124,7 +167,7 @@ class _Machine:
             self.changed[operand.name] = self.tensors[operand.name] = self.tensors[operand.name].clone()
         results = self._reference(op)
         for value, result in zip(op.results, results if isinstance(results, tuple) else (results,), strict=True):
-            declared = sizes.shape_of(value)
+            declared = self.sizes.shape_of(value)
             if tuple(result.shape) != declared and None not in declared:
                 result = _fitted(result, value, declared, op)
             self.tensors[value.name] = result.to(torch_dtype(value.dtype))
@@ -148,26 +191,32 @@ def evaluate(fusion: Fusion, inputs: Sequence[Any] | None = None, *, seed: int =
 
     With no inputs, it makes random ones from `seed`, of the fusion's own sizes or of sizes that it picks.
     """
+    given = sized_for(fusion, inputs)
+    machine = Machine(given, make_inputs(given.sizes.examples, seed) if inputs is None else inputs)
+    run(given.fusion, machine, seed=seed)
+    return machine.results()
+
+
+def sized_for(fusion: Fusion, inputs: Sequence[Any] | None) -> Sized:
+    """The fusion with the sizes of these inputs. Raises FuseirError if they do not fit it, or are too large."""
     valid = validate(fusion)
     if inputs is not None:
         valid = valid.with_examples(describe(inputs))
         _check_dtypes(valid)
-    fusion, sizes = sized(valid)
-    _require_memory(fusion, sizes)
-    given = make_inputs(sizes.examples, seed) if inputs is None else list(map(_on_cpu, flattened(inputs)))
-    machine = _Machine(sizes)
-    packing = _packing(fusion)
-    machine.tensors = {
-        value.name: unpack(x, packing[value.name]) if value.name in packing else x
-        for value, x in zip(fusion.inputs, given, strict=True)
-        if isinstance(value, Tensor)
-    }
+    given = sized(valid)
+    require_memory(*given)
+    return given
+
+
+def run(fusion: Fusion, machine: Stepper, deadline: Deadline = NEVER, seed: int = 0) -> None:
+    """Take a machine through the ops."""
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.default_generator.manual_seed(seed + 1)
         for op, done in _last_reads(fusion):
+            deadline.check()
             try:
-                machine.step(op, sizes)
+                machine.step(op)
             except FuseirError as failure:
                 raise failure.at(op.line) from None
             except (RuntimeError, ArithmeticError, LookupError, TypeError, ValueError, MemoryError) as failure:
@@ -175,8 +224,7 @@ def evaluate(fusion: Fusion, inputs: Sequence[Any] | None = None, *, seed: int =
                 why = why.replace("ZeroDivisionError", "an integer is divided by 0, which has no defined result")
                 raise FuseirError("cannot-evaluate", f"torch cannot compute {op.summary}: {why}", op.line) from None
             for tensor in done:
-                del machine.tensors[tensor.name]
-    return _results(fusion, machine, given, sizes)
+                machine.forget(tensor.name)
 
 
 def intermediates(fusion: Fusion, inputs: Sequence[Any], names: Sequence[str]) -> dict[str, Any]:
@@ -214,7 +262,7 @@ def _packed(result: Any, value: Tensor, dim: int) -> Any:
     return pack(result, dim)
 
 
-def _results(fusion: Fusion, machine: _Machine, inputs: list[Any], sizes: Sizes) -> Evaluation:
+def _results(fusion: Fusion, machine: Machine, inputs: list[Any]) -> Evaluation:
     targets, packing = {value.name: value for value in fusion.input_tensors}, _packing(fusion)
     written = {into: machine.read(value) for value, into, _ in fusion.outputs if into is not None}
     written = {
@@ -231,7 +279,7 @@ def _results(fusion: Fusion, machine: _Machine, inputs: list[Any], sizes: Sizes)
         # An output that shares storage with an updated input shows what was written into it.
         machine.tensors.update(written)
         for op in views_of(fusion.ops, written):
-            machine.step(op, sizes)
+            machine.step(op)
     outputs = []
     for value, _, order in (output for output in fusion.outputs if output.into is None):
         result = machine.read(value)
