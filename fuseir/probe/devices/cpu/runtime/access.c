@@ -7,6 +7,8 @@ enum { SIZE, COUNT, SPACE, OFFSET, POLLS };
 enum { GLOBAL_SLACK = 2 << 20, SHARED_SLACK = 1024 };
 /* Above these bits, a shared address has 0 for the block's own memory, or 1 more than the rank of a block. */
 enum { RANK_SHIFT = 24 };
+/* The blocks that come next are likely to use the memory that comes next. */
+enum { CACHE_LINE = 64, AHEAD = 4096 };
 
 static Region nowhere = {.name = "no memory"};
 
@@ -83,10 +85,18 @@ static void move_stray(Gang *gang, const Step *step, int lane, void *const *valu
   }
 }
 
-INLINE bool is_dense(const uint64_t *addresses, int bytes) {
+/* Whether a warp's addresses go up in equal steps. */
+INLINE bool has_stride(const uint64_t *addresses, int bytes) {
   uint64_t differences = 0;
-  for (int lane = 0; lane < WARP; lane++) differences |= (addresses[lane] - addresses[0]) ^ (uint64_t)lane * bytes;
+  for (int lane = 0; lane < WARP; lane++) differences |= (addresses[lane] - addresses[0]) ^ (uint32_t)(lane * bytes);
   return !differences;
+}
+
+INLINE void move_warp(char *memory, int stride, void *const *values, int first, int size, int count, bool writes) {
+  INDEPENDENT for (int lane = 0; lane < WARP; lane++) {
+    _Pragma("GCC unroll 8") for (int at = 0; at < count; at++)
+        move(memory, lane * stride + at, values[at], first + lane, size, writes);
+  }
 }
 
 INLINE void transfer(Gang *gang, const Step *step, Mask mask, int size, int count, bool writes) {
@@ -103,11 +113,14 @@ INLINE void transfer(Gang *gang, const Step *step, Mask mask, int size, int coun
   for (int first = 0; first < LANES; first += WARP) {
     uint32_t lanes = mask >> first;
     uint64_t start = addresses[first] + shift;
-    if (lanes == ~0u && start % bytes == 0 && holds(&usual, start, WARP * bytes) && is_dense(addresses + first, bytes)) {
-      INDEPENDENT for (int lane = 0; lane < WARP; lane++) {
-        _Pragma("GCC unroll 8") for (int at = 0; at < count; at++)
-            move((char *)start, lane * count + at, values[at], first + lane, size, writes);
-      }
+    bool is_whole = lanes == ~0u && start % bytes == 0 && holds(&usual, start, bytes);
+    if (is_whole && holds(&usual, start, WARP * bytes) && has_stride(addresses + first, bytes)) {
+      for (int line = 0; line < WARP * bytes; line += CACHE_LINE) __builtin_prefetch((char *)start + AHEAD + line);
+      move_warp((char *)start, count, values, first, size, count, writes);
+      continue;
+    }
+    if (is_whole && !writes && has_stride(addresses + first, 0)) {
+      move_warp((char *)start, 0, values, first, size, count, writes);
       continue;
     }
     for (; lanes; lanes &= lanes - 1) {

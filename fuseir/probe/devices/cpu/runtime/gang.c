@@ -7,14 +7,28 @@
 /* A loop that reads what another thread may write gives way after so many turns. */
 enum { TURNS = 16 };
 
-static void park(Gang *gang, Path path) {
-  if (!path.mask) return;
-  for (Path *other = gang->paths; other < gang->paths + gang->path_count; other++)
-    if (other->at == path.at && other->state == path.state && other->barrier == path.barrier) {
-      other->mask |= path.mask;
-      return;
-    }
-  gang->paths[gang->path_count++] = path;
+/* Leaves lanes at a step, together with any that are there already. */
+INLINE Path *park_at(Gang *gang, Mask mask, int at, State state, unsigned barrier) {
+  Path *path = gang->paths, *end = path + gang->path_count;
+  while (path < end && !(path->at == at && path->state == state && path->barrier == barrier)) path++;
+  if (path < end) return path->mask |= mask, path;
+  path->mask = mask, path->at = at, path->state = state, path->barrier = barrier;
+  return gang->path_count++, path;
+}
+
+INLINE void park(Gang *gang, Mask mask, int at, State state) {
+  if (mask) park_at(gang, mask, at, state, 0);
+}
+
+/* The barrier's number may differ between warps. */
+static void arrive(Gang *gang, const Step *step, Mask mask, int at) {
+  for (int first = 0; first < LANES; first += WARP) {
+    uint32_t lanes = mask >> first;
+    if (!lanes) continue;
+    int lane = first + __builtin_ctz(lanes);
+    Path *path = park_at(gang, (Mask)lanes << first, at, AT_BARRIER, narrow(gang, step->in[0])[lane]);
+    path->expected = narrow(gang, step->in[1])[lane];
+  }
 }
 
 /* Takes out the lanes that are at a step in some state. */
@@ -23,20 +37,20 @@ static Mask take(Gang *gang, int at, State state) {
   for (int index = gang->path_count; index--;)
     if (gang->paths[index].at == at && gang->paths[index].state == state) {
       taken |= gang->paths[index].mask;
-      gang->paths[index] = gang->paths[--gang->path_count];
+      if (index < --gang->path_count) gang->paths[index] = gang->paths[gang->path_count];
     }
   return taken;
 }
 
 void wake(Gang *gang, State state, unsigned barrier) {
   for (Path *path = gang->paths; path < gang->paths + gang->path_count; path++)
-    if (path->state == state && path->barrier == barrier) *path = (Path){path->mask, path->at, READY};
+    if (path->state == state && path->barrier == barrier) path->state = READY, path->barrier = 0;
 }
 
 void start_gang(Gang *gang, int at) {
   gang->alive = gang->threads;
-  gang->paths[0] = (Path){gang->threads, at, READY};
-  gang->path_count = 1, gang->polls = 0, gang->has_polled = false;
+  gang->path_count = 0, gang->polls = 0, gang->has_polled = false;
+  park(gang, gang->threads, at, READY);
 }
 
 static Mask lanes_where(const uint32_t *predicate, int begin, int end) {
@@ -156,33 +170,25 @@ static void run_path(Gang *gang, Mask mask, int at, int meeting) {
           at = target;
           break;
         }
-        park(gang, (Path){taken, target, state});
-        return park(gang, (Path){mask & ~taken, at, READY});
+        park(gang, taken, target, state);
+        return park(gang, mask & ~taken, at, READY);
       }
       case EXIT: gang->alive &= ~mask; return wake(gang, CONVERGING, 0);
-      case BARRIER:
-        for (Mask lanes = mask; lanes;) {
-          /* The barrier's number may differ between warps. */
-          int lane = first_lane(lanes);
-          Mask warp = lanes & (Mask)~0u << lane / WARP * WARP;
-          park(gang, (Path){warp, at, AT_BARRIER, narrow(gang, step->in[0])[lane], narrow(gang, step->in[1])[lane]});
-          lanes &= ~warp;
-        }
-        return;
+      case BARRIER: return arrive(gang, step, mask, at);
       case SHUFFLE:
       case VOTE: {
         Mask present = mask | take(gang, at - 1, CONVERGING), ready = converged(gang, step, present);
-        park(gang, (Path){present & ~ready, at - 1, CONVERGING});
+        park(gang, present & ~ready, at - 1, CONVERGING);
         (step->kind == SHUFFLE ? shuffle : vote)(gang, step, ready);
         if (ready == mask) break;
-        return park(gang, (Path){ready, at, READY});
+        return park(gang, ready, at, READY);
       }
       case ASSERTION: report_assertion(gang, step, first_lane(mask));
       case TRAP: thread_fault(gang, step, first_lane(mask), "trap", "stops the kernel");
       case UNMODELLED: unmodelled("%s", step->source);
     }
   }
-  park(gang, (Path){mask, at, READY});
+  park(gang, mask, at, READY);
 }
 
 /* Runs one lane as far as it can go, which shows races between lanes that would otherwise be in step. */
@@ -195,7 +201,7 @@ static bool run_next_lane(Gang *gang) {
   Path *path = gang->paths;
   while (!(path->mask & lane)) path++;
   int at = path->at;
-  park(gang, (Path){take(gang, at, READY) & ~lane, at, READY});
+  park(gang, take(gang, at, READY) & ~lane, at, READY);
   run_path(gang, lane, at, INT_MAX);
   return true;
 }

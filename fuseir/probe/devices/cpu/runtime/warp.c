@@ -13,6 +13,18 @@ Mask converged(const Gang *gang, const Step *step, Mask mask) {
   return ready;
 }
 
+/* The form that reductions use, with the distance known to the compiler. False if this warp's is another. */
+static bool exchange(const uint32_t *sent, const uint32_t *offsets, const uint32_t *limits, uint32_t *received) {
+  uint32_t differences = 0;
+  for (int lane = 0; lane < WARP; lane++) differences |= (offsets[lane] ^ offsets[0]) | (limits[lane] ^ (WARP - 1));
+#define EXCHANGE(distance) \
+  case distance: \
+    _Pragma("GCC unroll 32") for (int lane = 0; lane < WARP; lane++) received[lane] = sent[lane ^ distance]; \
+    return true;
+  switch (differences ? 0 : offsets[0]) { EXCHANGE(1) EXCHANGE(2) EXCHANGE(4) EXCHANGE(8) EXCHANGE(16) }
+  return false;
+}
+
 void shuffle(Gang *gang, const Step *step, Mask mask) {
   enum { UP, DOWN, BUTTERFLY, INDEX } mode = step->number[0];
   for (int first = 0; first < LANES; first += WARP) {
@@ -20,6 +32,11 @@ void shuffle(Gang *gang, const Step *step, Mask mask) {
     if (!lanes) continue;
     const uint32_t *sent = narrow(gang, step->in[1]) + first, *offsets = narrow(gang, step->in[2]) + first;
     const uint32_t *limits = narrow(gang, step->in[3]) + first;
+    uint32_t *values = narrow(gang, step->out[0]) + first, *flags = narrow(gang, step->out[1]) + first;
+    if (lanes == ~0u && mode == BUTTERFLY && exchange(sent, offsets, limits, received)) {
+      memcpy(values, received, sizeof received), memset(flags, 0xff, sizeof received);
+      continue;
+    }
     int sources[WARP];
     for (int lane = 0; lane < WARP; lane++) {
       int offset = offsets[lane] & 31, segment = limits[lane] >> 8 & 31;
@@ -32,7 +49,6 @@ void shuffle(Gang *gang, const Step *step, Mask mask) {
       sources[lane] = is_valid[lane] ? source : lane;
     }
     for (int lane = 0; lane < WARP; lane++) received[lane] = sent[sources[lane]];
-    uint32_t *values = narrow(gang, step->out[0]) + first, *flags = narrow(gang, step->out[1]) + first;
     INDEPENDENT for (int lane = 0; lane < WARP; lane++) {
       uint32_t keeps = (lanes >> lane & 1) - 1;
       /* What an absent lane sends is undefined, and must not depend on the block that ran before. */
