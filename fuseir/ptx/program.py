@@ -40,9 +40,9 @@ def _names(ptx: str, entry: str, count: int) -> tuple[str, list[str]]:
     signature = _SIGNATURE.match(ptx)
     if not signature or signature[1] not in entry:
         return entry[:255], numbered
-    # The commas between a template's arguments follow a name too, but no space goes before that name.
-    names = re.findall(r"(?<![,<]) ([A-Za-z_]\w{0,40})(?:,|$)", re.sub(r"<[^()]*?>(?= )", "", signature[2]))
-    return signature[1][:255], names if len(names) == count else numbered
+    without_templates = re.sub(r"<.*?>(?= )", "", signature[2])
+    names = [parameter.rpartition(" ")[2][:60] for parameter in without_templates.split(", ")]
+    return signature[1][:255], names if len(names) == count and all(names) else numbered
 
 
 def _counted(values: Sequence[int]) -> str:
