@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from fuseir.ptx.operations import BITS, FLOATS, HALVES, OPERATIONS, SMALL_FLOATS
+from fuseir.ptx.operations import BITS, FLOATS, OPERATIONS, SMALL_FLOATS
 from fuseir.ptx.scope import Scope, members
-from fuseir.ptx.steps import ROUNDINGS, Register
+from fuseir.ptx.steps import ROUNDINGS, Builder, Register
 from fuseir.ptx.syntax import Operand, Unmodelled, Vector
 
 Lowering = Callable[[Scope, list[str], Sequence[Operand]], None]
@@ -14,7 +14,7 @@ Lowering = Callable[[Scope, list[str], Sequence[Operand]], None]
 
 _TO_WHOLE = ("rni", "rzi", "rmi", "rpi")
 _UNSIGNED_TESTS = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
-_ONE = {"f16": 0x3C00, "bf16": 0x3F80, "f32": 0x3F800000}
+_TRUE = {"f16": 0x3C00, "bf16": 0x3F80, "f32": 0x3F800000, **dict.fromkeys(("u16", "s16", "u32", "s32"), -1)}
 
 
 def plain(kind: str) -> str:
@@ -36,7 +36,7 @@ def lanewise(scope: Scope, words: list[str], operands: Sequence[Operand]) -> Non
     name = ".".join([*(word for word in stem if word not in (*ROUNDINGS, "sat")), kind])
     flushes = name not in OPERATIONS and kind == "f32" and "ftz" in words
     operation = OPERATIONS.get(name.replace(".ftz", "") if flushes else name)
-    if operation is None or (rounding != "rn" and kind in HALVES):
+    if operation is None or (rounding != "rn" and kind not in ("f32", "f64")):
         raise Unmodelled
     kinds = [words[-1] if words[-1] == "pred" else own for own in operation.operands]
     inputs = [scope.value(operand, own) for operand, own in zip(operands[1:], kinds, strict=True)]
@@ -55,6 +55,8 @@ def with_carry(scope: Scope, words: list[str], operands: Sequence[Operand]) -> N
     builder, kind, verb = scope.builder, words[-1], words[0].removesuffix("c")
     if "cc" not in words and verb == words[0]:
         return lanewise(scope, words, operands)
+    if words[1 + (verb == "mad") : -1] not in ([], ["cc"]) or kind not in ("u32", "s32", "u64", "s64"):
+        raise Unmodelled
     inputs = [scope.value(operand, kind) for operand in operands[1:]]
     if verb == "mad":
         inputs[:2] = [builder.compute(f"mul.{words[1]}.{kind}", *inputs[:2])]
@@ -69,6 +71,10 @@ def with_carry(scope: Scope, words: list[str], operands: Sequence[Operand]) -> N
 def compare(scope: Scope, words: list[str], operands: Sequence[Operand]) -> None:
     """setp and set."""
     builder, kind = scope.builder, plain(words[-1])
+    true, modifiers = (_TRUE[words[-2]], words[2:-2]) if words[0] == "set" else (-1, words[2:-1])
+    # With a third operand, the first modifier says how to combine it.
+    if modifiers[len(operands) - 3 :] not in ([], ["ftz"]):
+        raise Unmodelled
     inputs = [scope.value(operand, kind) for operand in operands[1:3]]
     if "ftz" in words:
         inputs = [builder.compute(f"ftz.{kind}", value) for value in inputs]
@@ -82,12 +88,11 @@ def compare(scope: Scope, words: list[str], operands: Sequence[Operand]) -> None
     if len(operands) == 4:
         results = [builder.compute(f"{words[2]}.u32", one, scope.value(operands[3], "pred")) for one in results]
     for target, result in zip(targets, results, strict=False):
-        true = _ONE.get(words[-2], -1) if words[0] == "set" else -1
         builder.compute("and.u32", result, builder.constant(true), into=scope.target(target, "u32"))
 
 
 def select(scope: Scope, words: list[str], operands: Sequence[Operand]) -> None:
-    kind = words[-1]
+    _, kind = words
     inputs = [scope.value(operand, own) for operand, own in zip(operands[1:], (kind, kind, "pred"), strict=True)]
     scope.builder.compute(f"selp.{_bits_of(kind)}", *inputs, into=scope.target(operands[0], kind))
 
@@ -126,6 +131,17 @@ def move(scope: Scope, words: list[str], operands: Sequence[Operand]) -> None:
         builder.move(scope.target(target, kind), scope.value(source, kind))
 
 
+def _clamped(builder: Builder, value: Register, into: str, source: str) -> tuple[Register, str]:
+    """An integer within the range of another type, and the wide type that it then has."""
+    wide, digits = f"{source[0]}64", BITS[into] - (into[0] == "s")
+    value = builder.compute(f"cvt.{wide}.{source}", value)
+    if wide == "s64":
+        value = builder.compute("max.s64", value, builder.constant(-(2**digits) if into[0] == "s" else 0, True))
+    return builder.compute(
+        "min.u64" if into[0] == "u" else f"min.{wide}", value, builder.constant(2**digits - 1, True)
+    ), wide
+
+
 def _converted(scope: Scope, value: Register, into: str, source: str, modifiers: Sequence[str]) -> Register:
     builder, rounding = scope.builder, _rounding(modifiers)
     known = {*ROUNDINGS, *_TO_WHOLE, "ftz", "sat", *(["satfinite"] if into in SMALL_FLOATS else [])}
@@ -135,12 +151,14 @@ def _converted(scope: Scope, value: Register, into: str, source: str, modifiers:
         value = builder.compute("ftz.f32", value)
     for whole in set(_TO_WHOLE).intersection(modifiers):
         value = builder.compute(f"{whole}.{source}", value)
+    # From a float to an integer it always saturates.
+    if "sat" in modifiers and into not in FLOATS and source not in FLOATS:
+        value, source = _clamped(builder, value, into, source)
     if into != source or into not in FLOATS:
         value = builder.compute(f"cvt.{into}.{source}", value, rounding=rounding)
     if "ftz" in modifiers and into == "f32":
         value = builder.compute("ftz.f32", value)
-    # From a float to an integer it always saturates.
-    if "sat" in modifiers and (into in FLOATS or source not in FLOATS):
+    if "sat" in modifiers and into in FLOATS:
         value = builder.compute(f"sat.{into}", value)
     return value
 

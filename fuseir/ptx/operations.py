@@ -82,10 +82,10 @@ def _logic(kind: str) -> Iterator[Operation]:
     yield _same("not", kind, 1, "~a")
     yield _same("cnot", kind, 1, "!a")
     yield Operation(f"shl.{kind}", kind, (kind, "u32"), f"b < {bits} ? a << b : 0")
-    yield _same("exch", kind, 2, "b")
     yield _same("cas", kind, 3, "a == b ? c : a")
     if bits == 16:
         return
+    yield _same("exch", kind, 2, "b")
     yield _same("mov", kind, 1, "a")
     yield Operation(f"selp.{kind}", kind, (kind, kind, "pred"), "c ? a : b")
     yield Operation(f"popc.{kind}", "u32", (kind,), "__builtin_popcountll(a)")
@@ -104,14 +104,15 @@ def _floating(kind: str) -> Iterator[Operation]:
     suffix = "" if kind == "f64" else "f"
     for name, sign in (("add", "+"), ("sub", "-"), ("mul", "*")):
         yield _same(name, kind, 2, f"a {sign} b")
-    yield _same("fma", kind, 3, "odd_of_double(fma(a, b, c))" if kind in HALVES else f"fma{suffix}(a, b, c)")
+    yield _same("fma", kind, 3, "odd_of_fma(a, b, c)" if kind in HALVES else f"fma{suffix}(a, b, c)")
     yield _same("neg", kind, 1, "-a")
     yield _same("abs", kind, 1, f"fabs{suffix}(a)")
     for name, sign, zeros in (("min", "<", "|"), ("max", ">", "&")):
         # -0 is less than 0, and a number wins over NaN.
         chosen = f"a == b ? from_{own}(to_{own}(a) {zeros} to_{own}(b)) : (a {sign} b) | (b != b) ? a : b"
         yield _same(name, kind, 2, chosen)
-        yield _same(f"{name}.NaN", kind, 2, f"(a != a) | (b != b) ? NAN : {chosen}")
+        if kind != "f64":
+            yield _same(f"{name}.NaN", kind, 2, f"(a != a) | (b != b) ? NAN : {chosen}")
     unordered = "(a != a) | (b != b)"
     tests = {test: f"a {sign} b" for test, sign in _ORDERS.items()} | {"ne": "(a < b) | (a > b)"}
     tests |= {f"{test}u": f"({holds}) | {unordered}" for test, holds in tests.items()}
@@ -119,7 +120,8 @@ def _floating(kind: str) -> Iterator[Operation]:
         yield Operation(f"setp.{test}.{kind}", "pred", (kind, kind), holds)
     for rounding, function in (("rni", "rint"), ("rzi", "trunc"), ("rmi", "floor"), ("rpi", "ceil")):
         yield _same(rounding, kind, 1, f"{function}{suffix}(a)")
-    yield _same("sat", kind, 1, "a > 0 ? (a < 1 ? a : 1) : 0")
+    if kind != "bf16":
+        yield _same("sat", kind, 1, "a > 0 ? (a < 1 ? a : 1) : 0")
     if kind in HALVES:
         return
     yield _same("div", kind, 2, "a / b")
@@ -168,7 +170,8 @@ def _conversions() -> Iterator[Operation]:
     kinds = ("u8", "s8", *INTEGERS, *FLOATS)
     for into in kinds:
         for source in kinds:
-            yield Operation(f"cvt.{into}.{source}", into, (source,), _conversion(into, source))
+            if not (into == source in FLOATS or {into, source} in ({"bf16", "u8"}, {"bf16", "s8"})):
+                yield Operation(f"cvt.{into}.{source}", into, (source,), _conversion(into, source))
     for small in SMALL_FLOATS:
         yield Operation(f"cvt.{small}.f32", small, ("f32",), "a")
         yield Operation(f"cvt.{small}.f16", small, ("f16",), "a")

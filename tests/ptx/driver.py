@@ -52,6 +52,11 @@ def _runtime() -> Path:
     return library
 
 
+def require_gpu() -> None:
+    if not has_gpu():
+        pytest.skip("needs a GPU to compare with")
+
+
 def _three(sizes) -> tuple[int, int, int]:
     return (*((sizes,) if isinstance(sizes, int) else sizes), 1, 1)[:3]
 
@@ -62,8 +67,8 @@ def launch(ptx, *arguments, on="cpu", grid=1, block=1, cluster=None, shared=0, s
     An argument is a numpy array, which the kernel gets a pointer to, or a numpy scalar. HEADER is put in front of
     PTX that has no `.version`.
     """
-    if on == "gpu" and not has_gpu():
-        pytest.skip("needs a GPU to compare with")
+    if on == "gpu":
+        require_gpu()
     ptx = ptx if ".version" in ptx else HEADER + ptx
     name = re.search(r"\.entry\s+([\w$]+)", ptx)[1]
     raw = [bytearray(one.tobytes()) if isinstance(one, np.ndarray) else one.tobytes() for one in arguments]

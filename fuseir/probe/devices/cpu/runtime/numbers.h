@@ -81,6 +81,14 @@ INLINE float odd_of_double(double value) {
   return from_f32(toward_zero | (near != value));
 }
 
+/* For 16-bit floats, whose product a double holds. What their sum loses may still break a tie. */
+INLINE float odd_of_fma(double a, double b, double c) {
+  double product = a * b, sum = product + c, taken = sum - product;
+  double lost = (product - (sum - taken)) + (c - taken);
+  s64 step = (lost > 0) - (lost < 0);
+  return odd_of_double(to_f64(sum) & 1 ? sum : from_f64(to_f64(sum) + (sum < 0 ? -step : step)));
+}
+
 INLINE float odd_of_integer(u64 magnitude, bool is_negative) {
   u64 exact = magnitude >> 53 ? (magnitude & ~0x7ffull) | (magnitude & 0x7ff ? 0x800 : 0) : magnitude;
   return with_sign(odd_of_double(exact), is_negative);
