@@ -60,11 +60,13 @@ def with_carry(scope: Scope, words: list[str], operands: Sequence[Operand]) -> N
     inputs = [scope.value(operand, kind) for operand in operands[1:]]
     if verb == "mad":
         inputs[:2] = [builder.compute(f"mul.{words[1]}.{kind}", *inputs[:2])]
-    inputs.append(builder.constant(0) if verb == words[0] else scope.carry)
-    total, carried = ("difference", "borrow") if verb == "sub" else ("sum", "carry")
-    result = builder.compute(f"{total}.{_bits_of(kind)}", *inputs)
+    # A GPU subtracts by adding the complement and 1, so its flag is set where there is no borrow.
+    if verb == "sub":
+        inputs[1] = builder.compute(f"not.{_bits_of(kind)}", inputs[1])
+    inputs.append(builder.constant(verb == "sub") if verb == words[0] else scope.carry)
+    result = builder.compute(f"sum.{_bits_of(kind)}", *inputs)
     if "cc" in words:
-        builder.compute(f"{carried}.{_bits_of(kind)}", *inputs, into=scope.carry)
+        builder.compute(f"carry.{_bits_of(kind)}", *inputs, into=scope.carry)
     builder.move(scope.target(operands[0], kind), result)
 
 
@@ -155,7 +157,8 @@ def _converted(scope: Scope, value: Register, into: str, source: str, modifiers:
     if "sat" in modifiers and into not in FLOATS and source not in FLOATS:
         value, source = _clamped(builder, value, into, source)
     if into != source or into not in FLOATS:
-        value = builder.compute(f"cvt.{into}.{source}", value, rounding=rounding)
+        stem = "cvt.ftz" if "ftz" in modifiers and (into, source) == ("f32", "f64") else "cvt"
+        value = builder.compute(f"{stem}.{into}.{source}", value, rounding=rounding)
     if "ftz" in modifiers and into == "f32":
         value = builder.compute("ftz.f32", value)
     if "sat" in modifiers and into in FLOATS:

@@ -22,6 +22,8 @@ BITS = {
     **{f"{kind}x2": 2 * bits for kind, bits in SMALL_FLOATS.items()},
 }
 _ORDERS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_FIELD_MASK = {32: 255, 64: -1}
+"""For the start and length of a bit field. The manual has 255 for both widths, and a GPU does not."""
 
 
 class Operation(NamedTuple):
@@ -66,7 +68,7 @@ def _integer_arithmetic(kind: str) -> Iterator[Operation]:
     for test, sign in _ORDERS.items():
         yield Operation(f"setp.{test}.{kind}", "pred", (kind, kind), f"a {sign} b")
     if bits > 16:
-        field = f"extracted(a, b & 255, c & 255, {bits}, {int(is_signed)})"
+        field = f"extracted(a, b & {_FIELD_MASK[bits]}, c & {_FIELD_MASK[bits]}, {bits}, {int(is_signed)})"
         yield Operation(f"bfe.{kind}", kind, (kind, "u32", "u32"), field)
         digits = "(a < 0 ? ~a : a)" if is_signed else "a"
         yield Operation(f"bfind.{kind}", "u32", (kind,), f"{digits} ? 63 - __builtin_clzll({digits}) : -1")
@@ -91,12 +93,11 @@ def _logic(kind: str) -> Iterator[Operation]:
     yield Operation(f"popc.{kind}", "u32", (kind,), "__builtin_popcountll(a)")
     yield Operation(f"clz.{kind}", "u32", (kind,), f"a ? __builtin_clzll(a) - {64 - bits} : {bits}")
     yield _same("brev", kind, 1, f"reversed(a, {bits})")
-    yield Operation(f"bfi.{kind}", kind, (kind, kind, "u32", "u32"), "inserted(a, b, c & 255, d & 255)")
-    # The two halves of add.cc and sub.cc, with the incoming carry as c.
+    inserted = f"inserted(a, b, c & {_FIELD_MASK[bits]}, d & {_FIELD_MASK[bits]})"
+    yield Operation(f"bfi.{kind}", kind, (kind, kind, "u32", "u32"), inserted)
+    # The two halves of add.cc, with the incoming carry as c.
     yield Operation(f"sum.{kind}", kind, (kind, kind, "u32"), "a + b + c")
     yield Operation(f"carry.{kind}", "u32", (kind, kind, "u32"), "((u128)a + b + c) >> " + str(bits))
-    yield Operation(f"difference.{kind}", kind, (kind, kind, "u32"), "a - b - c")
-    yield Operation(f"borrow.{kind}", "u32", (kind, kind, "u32"), "a < (u128)b + c")
 
 
 def _floating(kind: str) -> Iterator[Operation]:
@@ -151,6 +152,17 @@ def _approximations() -> Iterator[Operation]:
     yield _same("rsqrt.approx.ftz", "f64", 1, "upper_word(1 / sqrt(upper_word(a)))")
 
 
+def _flushing() -> Iterator[Operation]:
+    """Those for which it is not enough to flush the operands before and the result after, and the atomic sum."""
+    a, b, c = (f"flushed({letter})" for letter in "abc")
+    yield _same("add.ftz", "f32", 2, f"flushed({a} + {b})")
+    yield _same("mul.ftz", "f32", 2, f"flushed_result({a} * {b}, 2 * {a} * {b})")
+    yield _same("div.ftz", "f32", 2, f"flushed_result({a} / {b}, 2 * {a} / {b})")
+    yield _same("rcp.ftz", "f32", 1, f"flushed_result(1 / {a}, 2 / {a})")
+    yield _same("fma.ftz", "f32", 3, f"flushed_result(fmaf({a}, {b}, {c}), fmaf(2 * {a}, {b}, 2 * {c}))")
+    yield Operation("cvt.ftz.f32.f64", "f32", ("f64",), "flushed_result(a, 2 * a)")
+
+
 def _conversion(into: str, source: str) -> str:
     """To an integer, a float has been rounded already."""
     if into in HALVES and source not in FLOATS:
@@ -189,7 +201,6 @@ def _others() -> Iterator[Operation]:
     yield _same("dec", "u32", 2, "a == 0 || a > b ? b : a - 1")
     # Parts of other instructions.
     yield _same("ftz", "f32", 1, "flushed(a)")
-    yield _same("add.ftz", "f32", 2, "flushed(flushed(a) + flushed(b))")
     yield Operation("pack.u64", "u64", ("u32", "u32"), pair)
     yield _same("pack", "u32", 3, "(a & ((1u << c) - 1)) | b << c")
     yield Operation("high.u64", "u32", ("u64",), "a >> 32")
@@ -203,6 +214,7 @@ def _all() -> Iterator[Operation]:
         for kind in kinds:
             yield from family(kind)
     yield from _approximations()
+    yield from _flushing()
     yield from _conversions()
     yield from _others()
 

@@ -145,7 +145,7 @@ def landmarks(kind):
             sign * (number + step) for number in (*ties, 128, 256, 65520) for step in (-1, 0, 1) for sign in (1, -1)
         }
         return tuple(sorted(number % 2 ** width(kind) for number in near if abs(number) < 2 ** width(kind)))
-    marks = [0.5, 1.5, 2.5, 126.0, 127.5, 149.0, 255.5, *(2.0**power for power in (7, 15, 16, 31, 32, 63, 64))]
+    marks = [0.5, 1.5, 2.5, 126.0, 127.5, 149.0, 255.5, *(2.0**power for power in (7, 15, 16, 31, 32, 63, 64, 126))]
     for own in FLOATS.values():
         if own.mantissa < FLOATS[kind].mantissa:
             ulp, least = Fraction(1, 2**own.mantissa), Fraction(2) ** own.least_exponent

@@ -51,15 +51,21 @@ def _quotient(a, b):
     return math.trunc(Fraction(a, b))
 
 
-def _field(kind, a, start, length):
-    bits, start, length = width(kind), start & 255, length & 255
+def _span(kind, start, length):
+    """The manual takes the low byte of each. A GPU does that for 32 bits only."""
+    return (start & 255, length & 255) if width(kind) == 32 else (min(start, 64), min(length, 64))
+
+
+def _field(kind, a, *span):
+    bits, (start, length) = width(kind), _span(kind, *span)
     sign = kind[0] == "s" and length > 0 and a >> min(start + length - 1, bits - 1) & 1
     return sum((a >> start + at & 1 if at < length and start + at < bits else sign) << at for at in range(bits))
 
 
-def _inserted(a, b, start, length):
-    mask = (1 << (length & 255)) - 1 << (start & 255)
-    return b & ~mask | a << (start & 255) & mask
+def _inserted(kind, a, b, *span):
+    start, length = _span(kind, *span)
+    mask = (1 << length) - 1 << start
+    return b & ~mask | a << start & mask
 
 
 def _integer_forms(kind):
@@ -125,7 +131,7 @@ def _bit_forms(kind):
         yield plain(f"popc.{kind}", "u32", [kind], int.bit_count)
         yield plain(f"clz.{kind}", "u32", [kind], lambda a: bits - a.bit_length())
         yield same("brev", kind, 1, lambda a: int(f"{a:0{bits}b}"[::-1], 2))
-        yield plain(f"bfi.{kind}", kind, [kind, kind, "count", "count"], _inserted)
+        yield plain(f"bfi.{kind}", kind, [kind, kind, "count", "count"], partial(_inserted, kind))
 
 
 def _permuted(a, b, c):
@@ -146,6 +152,9 @@ def integers():
         }
         for side, meaning in shifts.items():
             yield plain(f"shf.{side}.{mode}.b32", "b32", ["b32", "b32", "count"], meaning)
+    # The manual does not say that the flag is set by a subtraction without a borrow, as a GPU's is.
+    text = "sub.cc.u32 t, a, b; addc.u32 x, 0, 0; add.cc.u32 t, a, b; subc.u32 y, 0, 0;"
+    yield Form(text, ("u32", "u32"), ("u32", "u32"), lambda a, b: (a >= b, (a + b >> 32) - 1))
     yield same("prmt", "b32", 3, _permuted)
     for function in (lambda a, b, c: a & b & ~c, lambda a, b, c: (a & b | c) ^ a, lambda a, b, c: ~(a | b) ^ c):
         yield Form(f"lop3.b32 x, a, b, c, {function(0xF0, 0xCC, 0xAA) & 255};", ("b32",), ("b32",) * 3, function)
@@ -211,12 +220,18 @@ _EXACT = {
 }
 
 
+def _flushed_result(exact, mode):
+    """The manual leaves open when a result is subnormal. A GPU rounds it as if exponents had no lower limit."""
+    result = rounded("f32", exact, mode)
+    return math.copysign(0, result) if abs(rounded("f32", 2 * exact, mode)) < 2.0**-125 else result
+
+
 def _float_form(name, kind, count, exact, modifiers):
     mode = next((word for word in modifiers if word in MODES), "rn")
-    flush = flushed if "ftz" in modifiers else operator.pos
+    flush, finish = (flushed, _flushed_result) if "ftz" in modifiers else (operator.pos, partial(rounded, kind))
 
     def meaning(*values):
-        result = flush(rounded(kind, exact(mode, *map(flush, values)), mode))
+        result = finish(exact(mode, *map(flush, values)), mode)
         return _saturated(result) if "sat" in modifiers else result
 
     return same(".".join([name, *filter(None, modifiers)]), kind, count, meaning)
@@ -319,8 +334,8 @@ def _converted(into, source, modifiers, a):
     if whole and math.isfinite(a):
         a = math.copysign(whole(a), a)
     if into in FLOATS:
-        result = rounded(into, a, next((word for word in modifiers if word in MODES), "rn"))
-        result = flushed(result) if "ftz" in modifiers and into == "f32" else result
+        mode = next((word for word in modifiers if word in MODES), "rn")
+        result = _flushed_result(a, mode) if "ftz" in modifiers and into == "f32" else rounded(into, a, mode)
         return _saturated(result) if "sat" in modifiers else result
     if source in FLOATS and math.isnan(a):
         return wrapped(into, 1 << width(into) - 1) if 64 in (width(into), width(source)) else 0

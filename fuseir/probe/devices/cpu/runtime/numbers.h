@@ -96,6 +96,11 @@ INLINE float odd_of_integer(u64 magnitude, bool is_negative) {
 
 INLINE float flushed(float value) { return to_f32(value) & 0x7f800000 ? value : from_f32(to_f32(value) & 0x80000000); }
 
+/* A GPU also flushes what only the coarse steps of subnormals round up to a normal number. Twice the result shows that. */
+INLINE float flushed_result(float result, float twice) {
+  return (fabsf(result) <= 0x1p-126f) & (fabsf(twice) < 0x1p-125f) ? copysignf(0, result) : result;
+}
+
 /* PTX's approximations in double read and write the upper word only, and flush subnormals. */
 INLINE double upper_word(double value) {
   u64 bits = to_f64(value);
@@ -117,7 +122,7 @@ INLINE u64 low_bits(u32 count) { return count < 64 ? (1ull << count) - 1 : ~0ull
 
 INLINE u64 extracted(u64 value, u32 from, u32 count, u32 bits, bool is_signed) {
   u32 present = from < bits ? at_most(count, bits - from) : 0;
-  bool is_negative = is_signed && count && value >> at_most(from + count - 1, bits - 1) & 1;
+  bool is_negative = is_signed && count && value >> at_most(at_most(from, bits) + at_most(count, bits) - 1, bits - 1) & 1;
   return (present ? value >> from & low_bits(present) : 0) | (is_negative ? ~low_bits(present) : 0);
 }
 
