@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from pathlib import Path
@@ -129,12 +130,16 @@ class _Records(Transformer[Any, Module]):
         return Vector(tuple(item.value for item in items))
 
 
+@functools.cache
+def _parser(cache: Path | None) -> Lark:
+    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
+    return Lark(grammar, start="module", parser="lalr", transformer=_Records(), cache=str(cache) if cache else False)
+
+
 def parse(text: str, cache: Path | None = None) -> Module:
     """Read a module. `cache` is a file in which to keep the parser's tables."""
-    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    parser = Lark(grammar, start="module", parser="lalr", transformer=_Records(), cache=str(cache) if cache else False)
     try:
-        module: Any = parser.parse(text)
+        module: Any = _parser(cache).parse(text)
     except UnexpectedInput as failure:
         line = text.splitlines()[failure.line - 1] if failure.line > 0 and text else "the end"
         raise Unmodelled(f"the PTX at `{' '.join(line.split())[:200]}`") from None

@@ -1,11 +1,14 @@
-"""What the runtime starts for a kernel that is not in its cache: PTX in, a program out, and a copy in the cache.
+"""The process that the runtime asks for the program of a kernel that is not in its cache.
 
-usage: translator.py FOLDER_WITH_LARK KERNEL_NAME CACHE_FILE
+    translator.py FOLDER_WITH_LARK CACHE_FOLDER
+
+A request is a line with the kernel's key and the lengths of its name and its PTX, and then those two.
 """
 
 import contextlib
 import gc
 import os
+import signal
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -24,23 +27,37 @@ def keep(path: Path, program: str) -> None:
             old.unlink()
 
 
-def main(packages: str, name: str, cache_file: str) -> None:
+def main(packages: str, cache_folder: str) -> None:
+    # It ends quietly with its client, also on Ctrl-C.
+    for number in (signal.SIGINT, signal.SIGPIPE):
+        signal.signal(number, signal.SIG_DFL)
     gc.disable()
     sys.path.append(packages)
     # fuseir's own __init__ imports the whole API, which takes longer than most translations.
     sys.modules["fuseir"] = package = ModuleType("fuseir")
     package.__path__ = [str(Path(__file__).parents[3])]
     from fuseir.ptx.program import translate
+    from fuseir.ptx.syntax import parse
 
-    path = Path(cache_file)
+    folder, requests = Path(cache_folder), sys.stdin.buffer
     # It works without a cache.
     with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    parser_cache = path.parent.with_name("parser") if os.access(path.parent, os.W_OK) else None
-    program = translate(sys.stdin.buffer.read().decode("ascii", errors="backslashreplace"), name, parser_cache)
-    print(program, end="", flush=True)
-    with contextlib.suppress(OSError):
-        keep(path, program)
+        folder.mkdir(parents=True, exist_ok=True)
+    parser_cache = folder.with_name("parser") if os.access(folder, os.W_OK) else None
+    parse("", parser_cache)
+    gc.freeze()
+    with contextlib.suppress(ConnectionResetError):
+        for line in requests:
+            key, *lengths = line.decode().split()
+            name, ptx = (requests.read(int(length)).decode("ascii", errors="replace") for length in lengths)
+            if len(ptx) < int(lengths[1]):
+                # The client was killed, and half a kernel must not be cached.
+                break
+            program = translate(ptx, name, parser_cache)
+            with contextlib.suppress(OSError):
+                keep(folder / key, program)
+            print(program, end="", flush=True)
+            gc.collect()
     os._exit(0)
 
 

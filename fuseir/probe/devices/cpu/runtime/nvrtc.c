@@ -22,6 +22,8 @@ static void *of_nvrtc(const char *name) {
 }
 
 EXPORT int nvrtcCreateProgram(void **program, const char *source, const char *name, int count, void *headers, void *names) {
+  /* It loads while NVRTC works. */
+  start_translator();
   const char *signature = "";
   for (const char *found = source; (found = strstr(found, "__global__ void ")); found++) signature = found;
   free(heading);

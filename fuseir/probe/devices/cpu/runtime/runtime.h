@@ -178,6 +178,9 @@ void run_grid(Launch *launch, bool may_be_parallel);
 void run_in_both_orders(Launch *launch);
 void note_write(Gang *gang, const Step *step, int lane, Region *region, char *place, int bytes);
 
+/* module.c */
+void start_translator(void);
+
 /* program.c */
 Kernel *read_kernel(FILE *file);
 
