@@ -112,6 +112,10 @@ void report_deadlock(Cluster *cluster) {
   Path *path;
   Gang *gang = gang_with(cluster, CONVERGING, &path);
   const Step *steps = cluster->blocks->gangs->launch->kernel->steps;
+  /* Here a thread arrives at that barrier only as it starts to wait, which may be what holds the others up. */
+  EACH_BLOCK(block, cluster) EACH_GANG(waiter, block) EACH_PATH(other, waiter) {
+    if (other->barrier == CLUSTER_BARRIER) unmodelled("a wait between a cluster's arrival at its barrier and its wait");
+  }
   if (gang) {
     EACH_PATH(other, gang) {
       if (other->state == CONVERGING && other->at != path->at) unmodelled("lanes that meet at different shuffles");
