@@ -146,6 +146,8 @@ def _clamped(builder: Builder, value: Register, into: str, source: str) -> tuple
 
 def _converted(scope: Scope, value: Register, into: str, source: str, modifiers: Sequence[str]) -> Register:
     builder, rounding = scope.builder, _rounding(modifiers)
+    if "ue8m0" in (into, source):
+        return builder.compute(".".join(["cvt", *modifiers, into, source]), value)
     known = {*ROUNDINGS, *_TO_WHOLE, "ftz", "sat", *(["satfinite"] if into in SMALL_FLOATS else [])}
     if not known.issuperset(modifiers) or (rounding != "rn" and into not in ("f32", "f64")):
         raise Unmodelled

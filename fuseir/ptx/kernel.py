@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from fuseir.ptx import arithmetic, memory, threads
+from fuseir.ptx.modifiers import require_known
 from fuseir.ptx.operations import BITS
 from fuseir.ptx.scope import Place, Scope, literal, members, size_and_alignment
 from fuseir.ptx.steps import Builder, Step
@@ -104,6 +105,7 @@ class Kernel:
                 elif verb == "call":
                     self._call(scope, operands)
                 else:
+                    require_known(words)
                     LOWERINGS[verb](scope, words, operands)
             # An unknown type or form shows as a failed lookup or unpacking.
             except (Unmodelled, LookupError, ValueError) as gap:

@@ -65,8 +65,6 @@ def load(scope: Scope, words: list[str], operands: Sequence[Operand]) -> None:
 
 def store(scope: Scope, words: list[str], operands: Sequence[Operand]) -> None:
     builder, kind = scope.builder, words[-1]
-    if "bulk" in words:
-        raise Unmodelled
     if "release" in words:
         builder.add("fence")
     values = [scope.value(member, kind) for member in members(operands[1])]
@@ -80,7 +78,7 @@ def atomic(scope: Scope, words: list[str], operands: Sequence[Operand]) -> None:
     builder, kind = scope.builder, plain(words[-1])
     target, address, *values = operands if words[0] == "atom" else ["_", *operands]
     how = next((word for word in words if word in _UPDATES), None)
-    if how is None or "async" in words:
+    if how is None:
         raise Unmodelled
     name = "add.ftz.f32" if (how, kind, _space(words)) == ("add", "f32", "generic") else f"{how}.{kind}"
     inputs = [scope.value(value, kind) for value in values[: 1 + (how == "cas")]]
@@ -122,7 +120,7 @@ def _copy_in_bulk(scope: Scope, words: list[str], operands: Sequence[Operand]) -
     """The form of TMA that needs no tensor map."""
     builder = scope.builder
     spaces = [_space([word]) for word in words[3:5] if word.startswith(("shared", "global"))]
-    if len(spaces) != 2 or "multicast::cluster" in words:
+    if len(spaces) != 2:
         raise Unmodelled
     to, source = (scope.place(operand, space) for operand, space in zip(operands, spaces, strict=False))
     size, again = scope.value(operands[2], "u32"), builder.label()

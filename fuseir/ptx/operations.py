@@ -18,6 +18,7 @@ SMALL_FLOATS = {"e4m3": 8, "e5m2": 8, "e2m1": 4}
 BITS = {
     **{f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)},
     **{"f16": 16, "bf16": 16, "f32": 32, "f64": 64, "f16x2": 32, "bf16x2": 32, "pred": 1},
+    **{"ue8m0": 8, "ue8m0x2": 16},
     **SMALL_FLOATS,
     **{f"{kind}x2": 2 * bits for kind, bits in SMALL_FLOATS.items()},
 }
@@ -27,7 +28,7 @@ _FIELD_MASK = {32: 255, 64: -1}
 
 
 class Operation(NamedTuple):
-    """An instruction, named without its rounding modifier, and with `u` for the type `b`."""
+    """An instruction, named without a rounding that the host can do, and with `u` for the type `b`."""
 
     name: str
     result: str
@@ -188,6 +189,10 @@ def _conversions() -> Iterator[Operation]:
         yield Operation(f"cvt.{small}.f32", small, ("f32",), "a")
         yield Operation(f"cvt.{small}.f16", small, ("f16",), "a")
         yield Operation(f"cvt.f16.{small}", "f16", (small,), "a")
+    for source in ("f32", "bf16"):
+        for rounding, is_up in (("rz", 0), ("rp", 1)):
+            yield Operation(f"cvt.{rounding}.satfinite.ue8m0.{source}", "ue8m0", (source,), f"scale_for(a, {is_up})")
+    yield Operation("cvt.rn.bf16.ue8m0", "bf16", ("ue8m0",), "a")
 
 
 def _others() -> Iterator[Operation]:

@@ -35,7 +35,7 @@ def width(kind):
         return 2 * width(kind[:-2])
     if kind in FLOATS:
         return 1 + FLOATS[kind].exponent + FLOATS[kind].mantissa
-    return {"pred": 1, "count": 32}.get(kind) or int(kind[1:])
+    return {"pred": 1, "count": 32, "ue8m0": 8}.get(kind) or int(kind[1:])
 
 
 def limits(kind):
@@ -53,6 +53,8 @@ def decoded(kind, bits):
     """The value in the low bits: an int, a float, or for a pair a tuple with the lower half first."""
     if kind.endswith("x2"):
         return decoded(kind[:-2], bits), decoded(kind[:-2], bits >> width(kind) // 2)
+    if kind == "ue8m0":
+        return math.nan if bits & 255 == 255 else 2.0 ** ((bits & 255) - 127)
     if kind not in FLOATS:
         return wrapped(kind, bits)
     return _decoded_float(kind, bits & (1 << width(kind)) - 1)
@@ -145,7 +147,16 @@ def landmarks(kind):
             sign * (number + step) for number in (*ties, 128, 256, 65520) for step in (-1, 0, 1) for sign in (1, -1)
         }
         return tuple(sorted(number % 2 ** width(kind) for number in near if abs(number) < 2 ** width(kind)))
-    marks = [0.5, 1.5, 2.5, 126.0, 127.5, 149.0, 255.5, *(2.0**power for power in (7, 15, 16, 31, 32, 63, 64, 126))]
+    marks = [
+        0.5,
+        1.5,
+        2.5,
+        126.0,
+        127.5,
+        149.0,
+        255.5,
+        *(2.0**power for power in (7, 15, 16, 31, 32, 63, 64, 126, -127)),
+    ]
     for own in FLOATS.values():
         if own.mantissa < FLOATS[kind].mantissa:
             ulp, least = Fraction(1, 2**own.mantissa), Fraction(2) ** own.least_exponent

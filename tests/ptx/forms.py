@@ -396,8 +396,21 @@ def conversions():
     yield from _small_float_forms("e5m2")
 
 
+def _scale(to_whole, value):
+    """The manual does not say what becomes of a sign or a zero. CUDA's cuda_fp8.hpp does."""
+    if math.isnan(value):
+        return value
+    mantissa, exponent = math.frexp(max(2.0**-127, min(abs(value), 2.0**127)))
+    return math.ldexp(to_whole(2 * mantissa), exponent - 1)
+
+
 def blackwell():
     yield from _small_float_forms("e2m1")
+    for mode, to_whole in (("rz", math.floor), ("rp", math.ceil)):
+        opcode, scale = f"cvt.{mode}.satfinite.ue8m0x2", partial(_scale, to_whole)
+        yield plain(f"{opcode}.f32", "ue8m0x2", ["f32", "f32"], lambda a, b, scale=scale: (scale(b), scale(a)))
+        yield plain(f"{opcode}.bf16x2", "ue8m0x2", ["bf16x2"], lambda a, scale=scale: tuple(map(scale, a)))
+    yield plain("cvt.rn.bf16x2.ue8m0x2", "bf16x2", ["ue8m0x2"], tuple)
 
 
 def _ulps(count):

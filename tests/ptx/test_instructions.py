@@ -115,6 +115,10 @@ REFUSED = [
     *("cvt.rz.f16.f32 h, w", "cvt.rn.relu.f16.f32 h, w", "cvt.rn.satfinite.bf16.f32 h, w", "cvt.rna.tf32.f32 w, w"),
     *("cvt.rs.f16x2.f32 w, w, w, w", "cvt.pack.sat.u16.s32 w, w, w", "cvt.rn.satfinite.relu.e4m3x2.f32 h, w, w"),
     *("vote.sync.uni.pred p, p, -1", "redux.sync.add.u32 w, w, -1", "atom.add.noftz.f16x2 w, [wide], w"),
+    *("cvt.rz.ue8m0x2.f32 h, w, w", "cvta.shared::cluster.u64 wide, wide", "bar.arrive 1, 32", "st.bulk [near], 8, 0"),
+    "cp.async.bulk.global.shared::cta.bulk_group.cp_mask [far], [near], 16, h",
+    "red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes.add.u32 [near], w, [near]",
+    "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [near], [far], 16, [near], h",
     # A modifier that a later PTX may bring, on each way of lowering.
     *("add.new.f32 w, w, w", "add.cc.new.u32 w, w, w", "addc.new.u32 w, w, w", "madc.lo.new.u32 w, w, w, w"),
     *(
@@ -124,6 +128,8 @@ REFUSED = [
         "selp.new.b32 w, w, w, p",
     ),
     *("mov.new.b32 w, w", "cvt.new.f32.f16 w, h", "add.rz.s32 w, w, w", "set.lt.f16x2.f32 w, w, w"),
+    *("ld.new.b32 w, [far]", "st.new.b32 [far], w", "atom.new.add.u32 w, [far], w", "mbarrier.init.new.b64 [far], 1"),
+    *("bar.sync.new 0", "shfl.sync.new.b32 w, w, 1, 31, -1", "vote.sync.any.new.pred p, p, -1"),
 ]
 
 

@@ -74,6 +74,14 @@ INLINE u32 to_e5m2(float value) { return to_small(value, 8, 2, 15, 0x7b, 0x7f); 
 INLINE float from_e2m1(u32 bits) { return with_sign(widened(bits & 7, 1, 1), bits >> 3); }
 INLINE u32 to_e2m1(float value) { return to_small(value, 4, 1, 1, 7, 7); }
 
+/* A scale is a power of two from 2^-127 to 2^127, or NaN. It has no sign, and is stored as a float's exponent. */
+INLINE float from_ue8m0(u32 bits) { return (u8)bits == 0xff ? NAN : (u8)bits ? from_f32((u8)bits << 23) : 0x1p-127f; }
+INLINE u32 to_ue8m0(float scale) { return to_f32(scale) >> 23 & 0xff; }
+INLINE float scale_for(float value, bool rounds_up) {
+  u32 bits = to_f32(fabsf(value)) + (rounds_up && fabsf(value) > 0x1p-127f ? 0x7fffff : 0);
+  return value != value ? NAN : from_ue8m0(at_most(bits >> 23, 0xfe));
+}
+
 /* Rounds to odd, so that rounding again to a narrower format gives what one rounding would. */
 INLINE float odd_of_double(double value) {
   float near = value;
