@@ -35,7 +35,7 @@ def follow(page, folder):
         assert ran.returncode == int(status or 0), command
 
 
-NEED_RELEASES = ("tutorial.md", "rewrites.md")
+NEED_RELEASES = ("README.md", "tutorial.md", "rewrites.md")
 
 
 @pytest.mark.parametrize(
@@ -53,6 +53,7 @@ def test_examples(page, tmp_path):
     if page.name == "tutorial.md":
         assert "SIGSEGV" in (tmp_path / "report.md").read_text()
         assert "Fixed" in (tmp_path / "bisect.md").read_text()
+        assert "Breaks" in (tmp_path / "since.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

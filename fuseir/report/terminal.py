@@ -16,7 +16,7 @@ from fuseir.workflows.options import Listener
 _CONTROLS = (*range(9), *range(0x0B, 0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
 _SPELLED_OUT = {code: ascii(chr(code))[1:-1] for code in _CONTROLS}
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
-_SHOWN_PER_CODE, _QUIET_PROBES, _QUIET_SECONDS = 10, 25, 10
+_SHOWN_PER_CODE, _QUIET_PROBES, _QUIET_SECONDS = 10, 25, 30
 
 
 def plain(text: str) -> str:
@@ -56,7 +56,7 @@ class Terminal(Listener):
         self._logged: tuple[int, int] | None = None
         self._drawn = 0
         self._count = ""
-        self._last_logged = time.monotonic()
+        self._due: float | None = None
 
     def __enter__(self) -> "Terminal":
         return self
@@ -120,9 +120,9 @@ class Terminal(Listener):
         """Show how far a step is. The next line replaces it on a terminal, and a log gets it now and then."""
         if sys.stderr.isatty():
             self._draw(f"{self._count}; {line}" if self._count else line)
-        elif time.monotonic() - self._last_logged >= _QUIET_SECONDS:
-            self._last_logged = time.monotonic()
-            sys.stderr.write(f"{line}\n")
+        elif self._due is None or time.monotonic() >= self._due:
+            sys.stderr.write("" if self._due is None else f"{line}\n")
+            self._due = time.monotonic() + _QUIET_SECONDS
 
     def _draw(self, line: str) -> None:
         # A line that wraps can't be drawn over.
@@ -135,4 +135,4 @@ class Terminal(Listener):
         if self._drawn:
             self._draw(self._count)
             sys.stderr.write("\n" if self._count else "\r")
-        self._drawn, self._count = 0, ""
+        self._drawn, self._count, self._due = 0, "", None

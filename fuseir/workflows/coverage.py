@@ -24,7 +24,7 @@ def say_by_chance(fusion: Fusion, source: str, listener: Listener) -> None:
 def require_reference(trial: Trial, limits: Limits, listener: Listener) -> None:
     """Have torch evaluate the fusion, within the time limit. Raises FuseirError if it can't."""
     with listener.waiting("computing the reference with torch"):
-        trial.require_reference()
+        trial.require_reference(limits.seconds)
 
 
 def can_compare(trial: Trial, limits: Limits, source: str, listener: Listener) -> bool:

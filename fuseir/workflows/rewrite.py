@@ -59,7 +59,9 @@ def rewrite(
         after = sized(result.fusion._replace(examples=before.sizes.examples)) if device else before
         if device and is_cpu(device) and not is_own_choice:
             _require_room((before, after), probing)
-        yield _verify_values(before, loaded.tensors, result.fusion)
+        with listener.waiting("comparing before and after with torch"):
+            verdict = _verify_values(before, loaded.tensors, result.fusion)
+        yield verdict
         if device:
             may_give_way = is_own_choice and device.has_values
             yield from _verify_in_nvfuser((before, after), loaded, probing, listener, may_give_way)

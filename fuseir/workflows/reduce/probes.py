@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fuseir.analysis.reference.inputs import saved
 from fuseir.analysis.replay import expected_types, replays
@@ -48,35 +48,33 @@ class Prober(NamedTuple):
     checks_types: bool = True
     """Whether to compare the outputs' shapes and dtypes. A search for another failure does not need to."""
 
-    def outcome(
-        self, case: Case, run: int = 0, env: Mapping[str, str] | None = None, dump: bool = False, results: bool = False
-    ) -> Outcome:
-        """What becomes of a case. It is run once for each number of `run`. `dump` keeps what nvFuser printed.
-
-        `results` keeps its values. No journal has those, so it is then run each time.
-        """
+    def outcome(self, case: Case, run: int = 0, env: Mapping[str, str] | None = None, dump: bool = False) -> Outcome:
+        """What becomes of a case. It is run once for each number of `run`. `dump` keeps what nvFuser printed."""
         try:
-            inputs = saved(self.values.inputs_of(case)) if self.values else None
-            written = self._written(case)
+            job = self._job(case, self.values.inputs_of(case) if self.values else None, env)
         except FuseirError as failure:
             self.probes.counts["unavailable"] += 1
             return Outcome("unavailable", message=f"torch gives no reference: {failure.diagnostic.message}")
-        job = (
+        job = job._replace(keep=("output",) if dump else (), repeat=run)
+        return _located(self.probes.outcome(job, lambda: self._former_key(case, run, env)))
+
+    def results(self, case: Case, inputs: list[Any]) -> Outcome:
+        """What becomes of a case on these inputs, with its results. No journal has those, so it is always run."""
+        return _located(self.probes.run(self._job(case, inputs)._replace(keep=("results",))))
+
+    def _job(self, case: Case, inputs: list[Any] | None, env: Mapping[str, str] | None = None) -> Job:
+        written = self._written(case)
+        return (
             self.job.with_env(**(env or {}))
             .with_options(case.settings)
             ._replace(
                 scripts=((case.target.api, case.script),),
                 limits=self.job.limits._replace(seconds=self.seconds or self.job.limits.seconds),
-                inputs=inputs,
+                inputs=None if inputs is None else saved(inputs),
                 reference=written.fusion if written and self.compare else None,
                 types=expected_types(replays(written)) if written else (),
-                keep=("output",) if dump else (),
-                repeat=run,
             )
         )
-        if results:
-            return _located(self.probes.run(job._replace(keep=("results",))))
-        return _located(self.probes.outcome(job, lambda: self._former_key(case, run, env)))
 
     def _written(self, case: Case) -> Sized | None:
         """The reference for a case. It is read from the script, so that no result is wrong only beside the case."""

@@ -133,8 +133,9 @@ def _reduce_on(probing: Probing, task: _Task, listener: Listener, is_second: boo
                         best, found.prober, found.failure, found.tries, threads, lambda: watcher.show(best)
                     )
                     ablations = tuple(tried)
-                found, check = with_check(found)
-                watcher.save(found.best, check)
+                if shown := with_check(found):
+                    found = found._replace(outcome=shown.outcome)
+                    watcher.write(shown.script)
                 probes.close()
         except KeyboardInterrupt:
             watcher.interrupted()
@@ -143,7 +144,7 @@ def _reduce_on(probing: Probing, task: _Task, listener: Listener, is_second: boo
         script=watcher.script,
         on=None if by_itself else probing.on,
         sanitize=probing.sanitize,
-        checks_itself=bool(check),
+        checks_itself=shown is not None,
     )
     if command is not None or device.is_hardware or found.is_flaky:
         journal.discard()
@@ -201,11 +202,14 @@ class _Watcher:
             Progress(f"{message} ({resumed} from the journal)" if resumed else message, probes, ops)
         )
 
-    def save(self, best: Case, check: str = "") -> None:
-        if best is not self._saved or check:
-            self.script = best.script + check + self._footer
-            write_atomically(self._path, self.script)
+    def save(self, best: Case) -> None:
+        if best is not self._saved:
+            self.write(best.script)
             self._saved = best
+
+    def write(self, script: str) -> None:
+        self.script = script + self._footer
+        write_atomically(self._path, self.script)
 
     def interrupted(self) -> None:
         kept = f"{self._path} has {self._saved.size.calls} ops; " if self._saved else ""
