@@ -1,20 +1,23 @@
 """Judges what a device computed, against torch and the leeway that the fusion itself gives."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
-from fuseir.analysis.reference.compare import is_packed, kind_difference, places
+from fuseir.analysis.reference.compare import Place, is_packed, kind_difference, places
 from fuseir.analysis.reference.interpreter import NEVER, Deadline, Machine, run
-from fuseir.analysis.reference.leeway import evaluate_ends
+from fuseir.analysis.reference.leeway import Leeway, evaluate_leeway
 from fuseir.analysis.reference.leeway.span import Span, epsilon, finite_size, is_inexact, is_open, unequal
 from fuseir.analysis.reference.patterns import Wrong, holds_fill, within
 from fuseir.analysis.reference.precise import doubled, evaluate_precisely
 from fuseir.analysis.reference.showing import summary, table
 from fuseir.analysis.sizes import Sized
 from fuseir.ops.narrow import unpack
-from fuseir.ops.spec import torch
+from fuseir.ops.spec import torch, torch_dtype
 from fuseir.records import Evaluation
 
+_LEAST_SAMPLE = 16
+"""With fewer elements, torch's worst error may be small by luck."""
 _OPEN_SHARE = 0.01
 """A few elements on the edge of a comparison are usual, and not worth a remark."""
 
@@ -34,7 +37,7 @@ class Expectation:
     def __init__(self, given: Sized, inputs: Sequence[Any]) -> None:
         self.given, self.inputs = given, inputs
         self._own: Evaluation | None = None
-        self._ends: dict[float, tuple[Evaluation, Evaluation]] = {}
+        self._leeways: dict[float, Leeway] = {}
 
     def own(self, deadline: Deadline = NEVER) -> Evaluation:
         """What torch gives in the fusion's own dtypes. Raises FuseirError if it can't."""
@@ -55,30 +58,36 @@ class Expectation:
             if difference := kind_difference(a, b):
                 return Verdict(f"{place.label} {difference}", is_of_kind=True)
             if isinstance(b, torch.Tensor) and not _is_identical(a, b):
-                unlike.append((at, place.label))
+                unlike.append((at, place))
         return self._judge_values(got, unlike, coarseness, deadline) if unlike else Verdict()
 
     def _judge_values(
-        self, got: Evaluation, unlike: list[tuple[int, str]], coarseness: float, deadline: Deadline
+        self, got: Evaluation, unlike: list[tuple[int, Place]], coarseness: float, deadline: Deadline
     ) -> Verdict:
-        if coarseness not in self._ends:
-            self._ends[coarseness] = evaluate_ends(self.given, self.inputs, coarseness, deadline)
-        listed = [_listed(results) for results in (got, self.own(), *self._ends[coarseness])]
-        precise: list[Any] = []
+        if coarseness not in self._leeways:
+            self._leeways[coarseness] = evaluate_leeway(self.given, self.inputs, coarseness, deadline)
+        leeway = self._leeways[coarseness]
+        listed = [_listed(results) for results in (got, self.own(), leeway.low, leeway.high)]
+
+        @cache
+        def precise(keeps_casts: bool) -> list[Any]:
+            return _listed(evaluate_precisely(self.given, self.inputs, deadline, keeps_casts))
+
         lines: list[str] = []
         unchecked: list[str] = []
-        for at, label in unlike:
+        for at, place in unlike:
             x, own, low, high = (_numbers(results[at]) for results in listed)
             allowed, differs, is_unwritten = Span(low, high), unequal(x, own), _is_unwritten(x, own)
+            if place.name in leeway.estimated and own.is_floating_point() and own.numel() >= _LEAST_SAMPLE:
+                allowed = _capped(allowed, own, precise(False)[at], leeway.estimated[place.name])
             mask = (differs & ~within(x, allowed) & ~is_open(allowed)) | is_unwritten
             if mask.any():
-                precise = precise or _listed(evaluate_precisely(self.given, self.inputs, deadline))
-                best = doubled(_numbers(precise[at]))
+                best = doubled(_numbers(precise(True)[at]))
                 mask = (mask & ~_is_nearer(x, own, best)) | is_unwritten
                 if mask.any():
                     wrong = Wrong(x, own, allowed, mask)
-                    lines += [summary(label, wrong), *([] if lines else table(wrong, best))]
-            unchecked += _remarks(label, own, allowed, differs)
+                    lines += [summary(place.label, wrong), *([] if lines else table(wrong, best))]
+            unchecked += _remarks(place.label, own, allowed, differs)
         return Verdict("\n".join(lines)) if lines else Verdict(unchecked=tuple(unchecked))
 
 
@@ -106,13 +115,27 @@ def _is_unwritten(got: Any, want: Any) -> Any:
     return holds_fill(got) & ~holds_fill(want)
 
 
+def _capped(allowed: Span, own: Any, unrounded: Any, narrow: str) -> Span:
+    """Narrow an estimated span to a few times the worst error that torch has in the fusion's own dtypes."""
+    low, high, own = (x.double() for x in (*allowed, own))
+    size, width = finite_size(own), high - low
+    # An element with far more leeway than the others is near a pole, and torch's errors say nothing of it.
+    sensitivity = (width / (16 * width.nanmedian())).nan_to_num(1.0).clamp(min=1)
+    room = 4 * finite_size(own - unrounded).max() * sensitivity + 2 * epsilon(torch_dtype(narrow)) * (
+        size + size.mean()
+    )
+    keeps = is_open(allowed) | ~own.isfinite()
+    ends = torch.where(keeps, low, low.maximum(own - room)), torch.where(keeps, high, high.minimum(own + room))
+    return Span(*ends).to(allowed.low.dtype)
+
+
 def _is_nearer(got: Any, own: Any, best: Any) -> Any:
     """Where nvFuser is nearer to the float64 reference than torch is, in the fusion's own dtypes."""
     if not is_inexact(got):
         return got == best
     error, torchs = (doubled(got) - best).abs(), (doubled(own) - best).abs()
     # Where torch has overflowed, anything at all would be nearer.
-    return error < torch.where(torchs.isfinite(), torchs, 4 * epsilon(got.dtype) * finite_size(best))
+    return torch.where(torchs.isfinite(), error < torchs, error <= 4 * epsilon(got.dtype) * finite_size(best))
 
 
 def _remarks(label: str, own: Any, allowed: Span, differs: Any) -> Iterator[str]:

@@ -31,7 +31,11 @@ def in_double(op: Op) -> Op:
 
 
 class _Precise(Machine):
+    keeps_casts = True
+
     def step(self, op: Op) -> None:
+        if not self.keeps_casts and op.kind == "cast" and op.out.dtype in ("float16", "bfloat16"):
+            op = op.knowing(dtype="float64") if op.results else op
         is_bound = op.kind in _BOUND_TO_DTYPE
         for tensor in op.tensors:
             held = self.tensors[tensor.name]
@@ -39,7 +43,11 @@ class _Precise(Machine):
         super().step(op if is_bound else in_double(op))
 
 
-def evaluate_precisely(given: Sized, inputs: Sequence[Any], deadline: Deadline = NEVER) -> Evaluation:
+def evaluate_precisely(
+    given: Sized, inputs: Sequence[Any], deadline: Deadline = NEVER, keeps_casts: bool = True
+) -> Evaluation:
+    """Unless it `keeps_casts`, nothing is rounded to 16 bits."""
     machine = _Precise(given, inputs)
+    machine.keeps_casts = keeps_casts
     run(given.fusion, machine, deadline)
     return machine.results()

@@ -4,14 +4,14 @@ Each op has a rule, which takes the spans of its operands to those of its result
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from fuseir.analysis.reference.interpreter import NEVER, Deadline, Machine, require_memory, run
 from fuseir.analysis.reference.leeway import pointwise, positions, sampled, sums
-from fuseir.analysis.reference.leeway.span import Span
+from fuseir.analysis.reference.leeway.span import Span, is_inexact, unequal
 from fuseir.analysis.reference.leeway.step import History, Rule, Step, moved
 from fuseir.analysis.sizes import Sized
-from fuseir.ir import Op
+from fuseir.ir import Op, dtypes
 from fuseir.ops import SPECS
 from fuseir.records import Evaluation
 
@@ -34,6 +34,17 @@ _BY_KIND: dict[str, Rule] = {
     "index_put_accumulate": positions.scattered,
     "embedding": positions.embedded,
 }
+_STEPPING = {"ceil", "floor", "round", "trunc", "frac", "fmod", "remainder", "threshold", "atan2"}
+
+
+class Leeway(NamedTuple):
+    low: Evaluation
+    high: Evaluation
+    estimated: dict[str, str]
+    """The tensors that follow smoothly from a product of 16-bit matrices, each with that dtype.
+
+    Their spans grow faster from layer to layer than real errors do.
+    """
 
 
 def rule_for(kind: str) -> Rule:
@@ -47,6 +58,8 @@ class _Ends:
         self.low, self.high = Machine(given, inputs), Machine(given, inputs)
         self.high.env, self.high.tensors = self.low.env, dict(self.low.tensors)
         self.history = History.of(given.fusion, coarseness)
+        self.estimated: dict[str, str] = {}
+        self.jumpy: set[str] = set()
 
     def step(self, op: Op) -> None:
         if not op.results:
@@ -55,17 +68,29 @@ class _Ends:
         spans = rule_for(op.kind)(Step(op, self.low, self.high, self.history))
         for tensor, span in zip(op.results, [spans] if isinstance(spans, Span) else spans, strict=True):
             self.low.tensors[tensor.name], self.high.tensors[tensor.name] = span
+            self._trace(op, tensor.name, span)
+
+    def _trace(self, op: Op, name: str, span: Span) -> None:
+        if span.is_exact:
+            return
+        family, uses = SPECS[op.kind].family, op.uses
+        narrow = [self.estimated[used] for used in uses if used in self.estimated]
+        if family in ("matmul", "attention") and dtypes.is_narrow(op.tensors[0].dtype):
+            narrow.append(op.tensors[0].dtype)
+        may_jump = op.kind in _STEPPING or not is_inexact(span.low) or span.low.element_size() == 1
+        if family == "random" or not self.jumpy.isdisjoint(uses) or (may_jump and unequal(*span).any()):
+            self.jumpy.add(name)
+        elif narrow:
+            self.estimated[name] = "bfloat16" if "bfloat16" in narrow else narrow[0]
 
     def forget(self, name: str) -> None:
         self.low.forget(name)
         self.high.forget(name)
 
 
-def evaluate_ends(
-    given: Sized, inputs: Sequence[Any], coarseness: float = 0.0, deadline: Deadline = NEVER
-) -> tuple[Evaluation, Evaluation]:
+def evaluate_leeway(given: Sized, inputs: Sequence[Any], coarseness: float = 0.0, deadline: Deadline = NEVER) -> Leeway:
     """The lowest and the highest results. `coarseness` is a further relative error, for each op that computes."""
     require_memory(*given, copies=_COPIES)
     ends = _Ends(given, inputs, coarseness)
     run(given.fusion, ends, deadline)
-    return ends.low.results(), ends.high.results()
+    return Leeway(ends.low.results(), ends.high.results(), ends.estimated)

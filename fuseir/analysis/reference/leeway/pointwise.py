@@ -16,8 +16,9 @@ from fuseir.analysis.reference.leeway.span import (
     reals,
     unequal,
 )
-from fuseir.analysis.reference.leeway.step import Step
+from fuseir.analysis.reference.leeway.step import Step, in_blocks
 from fuseir.ir import Const, Expr, dtypes
+from fuseir.ops.pointwise import as_tensor
 from fuseir.ops.spec import torch
 
 _LIBRARY = (
@@ -27,10 +28,12 @@ _LIBRARY = (
 _EPSILONS = dict.fromkeys(_LIBRARY.split(), 4) | dict.fromkeys(("erfc", "erfcinv", "lgamma", "pow"), 16) | {"lerp": 2}
 """How far a function of CUDA's library may be off. IEEE 754 fixes the result of every other op on real numbers."""
 _COMPLEX_EPSILONS = {"mul": 2, "abs": 4, "div": 8, "reciprocal": 8, "sqrt": 8} | dict.fromkeys(_EPSILONS, 32)
+_FLAWED_IN_TORCH = {"sqrt", "fmod", "remainder"}
+"""On a CPU, torch's square root may be off by an ulp, and its remainder is NaN where the quotient overflows."""
 _COARSENED = {*_EPSILONS, "add", "sub", "mul", "div", "reciprocal", "sqrt"}
 _RISING = {"add", "maximum", "minimum", "clamp"}
 """They grow with each of several operands."""
-_TURN_AT_ZERO = {"abs", "cosh", "mul", "pow", "logical_and", "logical_or", "logical_not", "isreal"}
+_TURN_AT_ZERO = {"abs", "cosh", "pow", "logical_and", "logical_or", "logical_not", "isreal"}
 _CURVED = {"sin", "cos", "silu", "lgamma"}
 """They turn elsewhere too, with a second derivative of about 1 at most."""
 _SCRAMBLING = {"gcd", "bit_cast", "bitwise_and", "bitwise_or", "bitwise_xor"}
@@ -39,18 +42,13 @@ _SCRAMBLING |= {"bitwise_left_shift", "bitwise_right_shift"}
 Spans = dict[str, Span]
 
 
-def elementwise(step: Step) -> Span:
+def elementwise(step: Step) -> list[Span]:
+    return in_blocks(lambda part: [_span_of(part)], step)
+
+
+def _span_of(step: Step) -> Span:
     kind, spans = step.op.kind, _operands(step)
-    is_complex = step.dtype.is_complex or any(span.low.is_complex() for span in step.spans.values())
-    epsilons = (_COMPLEX_EPSILONS if is_complex else _EPSILONS).get(kind, 0)
-    if not (step.dtype.is_floating_point or step.dtype.is_complex):
-        epsilons = 0
-    compute = step.compute_in_double if epsilons else step.compute
-    span = hull(compute(**corner) for corner in _corners(step, spans))
-    if epsilons:
-        span = _with_library_error(step, spans, span, epsilons, is_complex)
-    elif kind == "mul" and step.dtype.is_floating_point and step.op.out.name in step.history.added:
-        span = _unrounded(step, spans, span)
+    span = _at_corners(step, spans)
     if step.history.coarseness and kind in _COARSENED and step.dtype == torch.float32:
         span = loosened(span, step.history.coarseness, step.history.coarseness * (kind in _EPSILONS))
     wide = [operand for name, operand in spans.items() if name in step.spans and not operand.is_exact]
@@ -61,6 +59,25 @@ def elementwise(step: Step) -> Span:
         if operand.low.dtype != torch.bool:
             unknown = (unequal(*operand) if kind in _SCRAMBLING else is_open(operand)) | unknown
     return opened(span, unknown)
+
+
+def _at_corners(step: Step, spans: Spans) -> Span:
+    kind, corners = step.op.kind, _corners(step, spans)
+    is_complex = step.dtype.is_complex or any(span.low.is_complex() for span in step.spans.values())
+    epsilons = (_COMPLEX_EPSILONS if is_complex else _EPSILONS).get(kind, 0)
+    if (step.dtype.is_floating_point or step.dtype.is_complex) and (epsilons or kind in _FLAWED_IN_TORCH):
+        span = hull(step.compute_in_double(**corner) for corner in corners)
+        if epsilons:
+            return _with_library_error(step, spans, span, epsilons, is_complex)
+        if step.dtype != torch.float64:
+            return span.to(step.dtype)
+        if kind == "sqrt":
+            return loosened(span, epsilon(step.dtype))
+        a, b = (x.low for x in _as_tensors(spans).values())
+        return opened(span, a.isfinite() & (b != 0) & (a / b).isinf())
+    span = hull(step.compute(**corner) for corner in corners)
+    may_fuse = kind == "mul" and step.dtype.is_floating_point and step.op.out.name in step.history.added
+    return _unrounded(step, spans, span) if may_fuse else span
 
 
 def _operands(step: Step) -> Spans:
@@ -84,7 +101,11 @@ def _operands(step: Step) -> Spans:
 
 
 def _as_tensors(spans: Spans) -> Spans:
-    return {name: Span(*map(torch.as_tensor, span)) for name, span in spans.items()}
+    return {name: Span(*map(_as_tensor, span)) for name, span in spans.items()}
+
+
+def _as_tensor(x: Any) -> Any:
+    return x if isinstance(x, torch.Tensor) else as_tensor(x, dtypes.of_number(x))
 
 
 def _before_cast(step: Step, x: Span) -> Span:
@@ -122,7 +143,7 @@ def _corners(step: Step, spans: Spans) -> Iterator[dict[str, Any]]:
         yield from ({"a": point, "b": point} for point in _points(spans["a"], with_zero=True))
     else:
         is_unsigned = kind == "cast" and step.op.out.dtype in ("bool", "float8_e8m0fnu")
-        with_zero = is_unsigned or (kind in _TURN_AT_ZERO and kind != "mul")
+        with_zero = is_unsigned or kind in _TURN_AT_ZERO
         for chosen in product(*(_points(span, with_zero) for span in wide.values())):
             yield dict(zip(wide, chosen, strict=True))
 
@@ -151,16 +172,30 @@ def _with_library_error(step: Step, spans: Spans, span: Span, epsilons: int, is_
     elif kind == "lgamma" or (is_complex and kind in _EPSILONS):
         # Their formulas cancel near a root.
         absolute = relative
+    if is_complex and kind in _EPSILONS:
+        relative = relative * _cancellation(kind, [x.high for x in _as_tensors(spans).values()], span.high)
     if kind in _CURVED and not spans["x"].is_exact:
         absolute = absolute + finite_size(spans["x"].high - spans["x"].low) ** 2 / 4
     loose = loosened(span, relative, absolute).to(step.dtype)
     if not is_complex:
         return loose
     # C++ and torch make different things of a complex infinity.
-    unknown = ~(loose.low.isfinite() & loose.high.isfinite())
+    unknown = ~(loose.low.abs().isfinite() & loose.high.abs().isfinite())
     for operand in step.spans.values():
         unknown = unknown | ~operand.low.isfinite()
     return opened(loose, unknown)
+
+
+def _cancellation(kind: str, operands: list[Any], result: Any) -> Any:
+    """The factor by which a complex function loses precision. nvFuser has the textbook formulas for them."""
+    z = operands[0].to(torch.complex128)
+    if kind in ("acos", "acosh", "asin", "asinh"):
+        return 1 + finite_size(z) ** 2 / 8
+    if kind in ("tan", "tanh", "sigmoid"):
+        return 1 + finite_size(result) ** 2 / 8
+    if kind == "rsqrt":
+        return 1 + finite_size(z.abs() / (z.real + z.abs())) / 8
+    return 1 + finite_size(operands[1] * z.log()) / 4 if kind == "pow" else 1
 
 
 def _unrounded(step: Step, spans: Spans, span: Span) -> Span:

@@ -1,6 +1,8 @@
 """What a rule is given: one op, and the spans of its operands."""
 
-from collections.abc import Callable, Sequence
+import copy
+import math
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from fuseir.analysis.reference.interpreter import Machine
@@ -10,6 +12,8 @@ from fuseir.ir import Fusion, Op, Tensor
 from fuseir.ops import SPECS
 from fuseir.ops.spec import torch_dtype
 
+_BLOCK = 1 << 17
+"""Elements that a rule takes at a time, so that what it needs meanwhile stays in the cache."""
 _ADDING = ("add", "sub", "lerp", "reduction", "welford", "scan")
 
 
@@ -50,6 +54,20 @@ class Step:
         """Whether all its tensors are."""
         return all(self.low.tensors[x.name] is self.high.tensors[x.name] for x in self.op.tensors)
 
+    def part(self, dim: int, block: slice) -> "Step":
+        """The same op, on a block of each tensor that has this axis."""
+
+        def cut(span: Span) -> Span:
+            if span.low.dim() <= dim or span.low.shape[dim] == 1:
+                return span
+            at = (*[slice(None)] * dim, block)
+            return Span.exactly(span.low[at]) if span.is_exact else Span(span.low[at], span.high[at])
+
+        part = copy.copy(self)
+        part.spans = {name: cut(span) for name, span in self.spans.items()}
+        part.args = self.args | {name: span.low for name, span in part.spans.items()}
+        return part
+
     def compute(self, **args: Any) -> Any:
         """The op's reference, with these arguments in place of its own."""
         return SPECS[self.op.kind].reference({**self.args, **args}, self.op)  # type: ignore[operator]
@@ -60,6 +78,31 @@ class Step:
 
 
 Rule = Callable[[Step], Span | Sequence[Span]]
+
+
+def in_blocks(rule: Callable[[Step], list[Span]], step: Step, mixed: Collection[int] = ()) -> list[Span]:
+    """Apply a rule to large tensors a block at a time. The op treats all axes but the `mixed` ones apart."""
+    shapes = (span.low.shape for span in step.spans.values() if span.low.dim())
+    shape = [max(sizes) * all(sizes) for sizes in zip(*shapes, strict=True)]
+    apart = [dim for dim, size in enumerate(shape) if size > 1 and dim not in mixed]
+    blocks = math.prod(shape) // _BLOCK
+    if blocks < 2 or not apart:
+        return rule(step)
+    dim = next((dim for dim in apart if shape[dim] >= blocks), max(apart, key=lambda dim: shape[dim]))
+    length = max(shape[dim] // blocks, 1)
+    wholes: list[Span] = []
+    for start in range(0, shape[dim], length):
+        block = slice(start, start + length)
+        for index, span in enumerate(rule(step.part(dim, block))):
+            kept = dim if span.low.dim() == len(shape) else dim - sum(other < dim for other in mixed)
+            if not start:
+                sizes = (*span.low.shape[:kept], shape[dim], *span.low.shape[kept + 1 :])
+                wholes.append(Span.exactly(span.low.new_empty(sizes)))
+            if wholes[index].is_exact and not span.is_exact:
+                wholes[index] = Span(wholes[index].low, wholes[index].low.clone())
+            for whole, end in zip(wholes[index], span, strict=True):
+                whole[(*[slice(None)] * kept, block)] = end
+    return wholes
 
 
 def moved(step: Step) -> list[Span]:

@@ -14,10 +14,9 @@ from fuseir.analysis.reference.leeway.span import (
     is_inexact,
     is_open,
     opened,
-    reals,
     unequal,
 )
-from fuseir.analysis.reference.leeway.step import Step, moved
+from fuseir.analysis.reference.leeway.step import Step, in_blocks, moved
 from fuseir.ir import dtypes
 from fuseir.ops.spec import torch
 
@@ -36,6 +35,11 @@ def _adding_error(total: Any, size: Any, norm: Any, count: Any) -> Any:
     return torch.minimum(likely, (count - 1).clamp(min=0) * size) / 2
 
 
+def _fraction(x: Any) -> Any:
+    """0 for a whole number, and else more."""
+    return x.real.frac().abs() + x.imag.frac().abs() if x.is_complex() else x.frac().abs()
+
+
 def summed(add: Callable[..., Any], terms: Sequence[Span], dtype: Any) -> Span:
     """The span of a sum. `add` takes a tensor in double precision for each of `terms`, and adds them up."""
     centres, radii = zip(*map(ball, terms), strict=True)
@@ -46,7 +50,7 @@ def summed(add: Callable[..., Any], terms: Sequence[Span], dtype: Any) -> Span:
     # Multiples of one unit add up exactly, in any order, as long as no partial sum has too many digits.
     largest = size.max().item() if size.numel() else 0.0
     unit = min(1.0, max(math.ldexp(eps / 2, math.frexp(largest)[1]), torch.finfo(dtype).tiny))
-    fractions = add(*((reals(x) % unit).reshape(*x.shape, 1 + x.is_complex()).sum(-1) for x in centres))
+    fractions = add(*(_fraction(x / unit) for x in centres))
     is_exact = (fractions == 0) & (size <= unit * 2 / eps)
     spread = torch.zeros(())
     if any(radius is not None for radius in radii):
@@ -62,7 +66,7 @@ def _multiplied(multiply: Callable[[Any], Any], add: Callable[[Any], Any], x: Sp
     upper = size if radius is None else size + radius
     count = add(torch.ones_like(size))
     roundings = torch.minimum(count - 1, 4 * count.sqrt()) * (2 if dtype.is_complex else 0.5)
-    is_whole = (add((reals(centre) % 1).reshape(*centre.shape, 1 + dtype.is_complex).sum(-1)) == 0) & (radius is None)
+    is_whole = (add(_fraction(centre)) == 0) & (radius is None)
     most, least = multiply(upper.clamp(min=1)), multiply(size.clamp(max=1).masked_fill(size == 0, 1))
     is_exact = is_whole & (most <= 2 / limits.eps) & (not dtype.is_complex)
     error = multiply(upper) * (1 + (roundings * limits.eps).masked_fill(is_exact, 0)) - multiply(size)
@@ -71,29 +75,34 @@ def _multiplied(multiply: Callable[[Any], Any], add: Callable[[Any], Any], x: Sp
     return opened(around(multiply(centre), error, dtype), most > limits.max)
 
 
-def reduction(step: Step) -> Span | list[Span]:
+def _add_along(step: Step, terms: Any) -> Any:
+    return terms.cumsum(step.args["dim"]) if step.op.kind == "scan" else terms.sum(step.args["dims"])
+
+
+def _accumulated(step: Step) -> list[Span]:
+    x, add = step.spans["x"], partial(_add_along, step)
+    if step.args["op"] == "mul":
+        return [_multiplied(lambda terms: step.compute_in_double(x=terms), add, x, step.dtype)]
+    first = Span.exactly(torch.tensor(step.args["init"], dtype=step.dtype))
+    return [summed(lambda terms, start: add(terms) + start, [x, first], step.dtype)]
+
+
+def reduction(step: Step) -> list[Span]:
     """The rule for a reduction or a scan."""
-    x, operator, start = step.spans["x"], step.args["op"], step.args["init"]
-    if not x.low.numel():
-        return moved(step)
-
-    def add(terms: Any) -> Any:
-        return terms.cumsum(step.args["dim"]) if step.op.kind == "scan" else terms.sum(step.args["dims"])
-
-    if operator == "add" and is_inexact(x.low):
-        if start == 0:
-            return summed(add, [x], step.dtype)
-        first = Span.exactly(torch.tensor(start, dtype=step.dtype))
-        return summed(lambda terms, more: add(terms) + more, [x, first], step.dtype)
-    if operator == "mul" and is_inexact(x.low):
-        return _multiplied(lambda terms: step.compute_in_double(x=terms), add, x, step.dtype)
+    x, operator = step.spans["x"], step.args["op"]
+    if operator in ("add", "mul") and is_inexact(x.low) and x.low.numel():
+        return in_blocks(_accumulated, step, step.args.get("dims") or [step.args["dim"] % x.low.dim()])
     (span,) = moved(step)
     if x.is_exact or x.low.dtype == torch.bool:
-        return span
-    return opened(span, add(unequal(*x) if operator == "mul" else is_open(x)) > 0)
+        return [span]
+    return [opened(span, _add_along(step, unequal(*x) if operator == "mul" else is_open(x)) > 0)]
 
 
 def welford(step: Step) -> list[Span]:
+    return in_blocks(_welford, step, step.args["dims"])
+
+
+def _welford(step: Step) -> list[Span]:
     x, dims, eps = step.spans["x"], step.args["dims"], epsilon(step.dtype)
     centre, radius = ball(x)
     mean, squares, counts = step.compute_in_double(x=centre)
@@ -138,7 +147,7 @@ def product(step: Step) -> Span | list[Span]:
     if is_narrow:
         # cuBLAS may round partial sums to the narrow dtype.
         radius = radius + epsilon(step.dtype) * (total + 1.5 * norm)
-    if step.is_exact and not any((reals(x) % 1).any() for x in (a, b, bias)):
+    if step.is_exact and not any(_fraction(x).any() for x in (a, b, bias)):
         radius = radius.masked_fill(size <= 2 / epsilon(step.dtype), 0)
     spread = partial(_spread, total / norm.clamp(min=torch.finfo(norm.dtype).tiny), 1 if is_narrow else 2)
     if a_radius is not None:
