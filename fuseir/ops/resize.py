@@ -142,6 +142,10 @@ def _cat_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     return joined_axes(args["xs"], rules)
 
 
+def _has_bits(x: Any) -> Any:
+    return _has_bits(x.real) | _has_bits(x.imag) if x.is_complex() else (x != 0) | x.signbit()
+
+
 def _cat(args: Args, op: Op) -> Any:
     """Merge the bits of operands that are zero outside their own part. That keeps -0.0, and works for any dtype.
 
@@ -157,7 +161,8 @@ def _cat(args: Args, op: Op) -> Any:
     if xs[0].element_size() == 1 or not xs[0].dtype.is_signed:
         return joined
     wide = [x.float() if dtypes.is_narrow(op.out.dtype) else x for x in xs]
-    overlap = sum(x != 0 for x in wide) > 1
+    # A -0.0 counts, since its bits would negate the number that it meets.
+    overlap = (sum(map(_has_bits, wide)) > 1) & (sum(x != 0 for x in wide) > 0)
     return torch.where(overlap, sum(wide[1:], wide[0]).to(joined.dtype), joined)
 
 

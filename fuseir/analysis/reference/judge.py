@@ -10,7 +10,7 @@ from fuseir.analysis.reference.leeway import Leeway, evaluate_leeway
 from fuseir.analysis.reference.leeway.span import Span, epsilon, finite_size, is_inexact, is_open, unequal
 from fuseir.analysis.reference.patterns import Wrong, holds_fill, within
 from fuseir.analysis.reference.precise import doubled, evaluate_precisely
-from fuseir.analysis.reference.showing import summary, table
+from fuseir.analysis.reference.showing import Finding, shown
 from fuseir.analysis.sizes import Sized
 from fuseir.ops.narrow import unpack
 from fuseir.ops.spec import torch, torch_dtype
@@ -73,7 +73,7 @@ class Expectation:
         def precise(keeps_casts: bool) -> list[Any]:
             return _listed(evaluate_precisely(self.given, self.inputs, deadline, keeps_casts))
 
-        lines: list[str] = []
+        findings: list[Finding] = []
         unchecked: list[str] = []
         for at, place in unlike:
             x, own, low, high = (_numbers(results[at]) for results in listed)
@@ -85,10 +85,9 @@ class Expectation:
                 best = doubled(_numbers(precise(True)[at]))
                 mask = (mask & ~_is_nearer(x, own, best)) | is_unwritten
                 if mask.any():
-                    wrong = Wrong(x, own, allowed, mask)
-                    lines += [summary(place.label, wrong), *([] if lines else table(wrong, best))]
+                    findings.append(Finding(place.label, Wrong(x, own, allowed, mask), best))
             unchecked += _remarks(place.label, own, allowed, differs)
-        return Verdict("\n".join(lines)) if lines else Verdict(unchecked=tuple(unchecked))
+        return Verdict(shown(findings)) if findings else Verdict(unchecked=tuple(unchecked))
 
 
 def _listed(results: Evaluation) -> list[Any]:

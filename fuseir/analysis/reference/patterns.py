@@ -1,5 +1,6 @@
 """Puts into words where the wrong elements of a tensor lie, and what they hold. It says only what it has checked."""
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -30,10 +31,15 @@ def within(x: Any, span: Span) -> Any:
 
 def holds_fill(x: Any) -> Any:
     """Where the elements have the bytes of memory that nothing has written to."""
-    flat = x.resolve_conj().clone(memory_format=torch.contiguous_format).view(-1)
     if x.element_size() == 1:
-        return ((flat.view(torch.uint8) == FILL >> 8) | (flat.view(torch.uint8) == FILL & 255)).view(x.shape)
+        return (x.view(torch.uint8) == FILL >> 8) | (x.view(torch.uint8) == FILL & 255)
+    flat = x.resolve_conj().clone(memory_format=torch.contiguous_format).view(-1)
     return (flat.view(torch.int16).view(-1, x.element_size() // 2) == FILL).all(-1).view(x.shape)
+
+
+def position_of(index: int, x: Any) -> tuple[int, ...]:
+    """Where an element lies, given its index in row-major order."""
+    return tuple(index // math.prod(x.shape[dim + 1 :]) % size for dim, size in enumerate(x.shape))
 
 
 def _along(rank: int, dim: int, positions: list[int], size: int) -> str:
@@ -47,7 +53,7 @@ def _along(rank: int, dim: int, positions: list[int], size: int) -> str:
         named = {0: f"the first {word}", size - 1: f"the last {word}"}.get(first, f"{word} {first}")
     elif is_regular and stride == 1 and count == size - 1 and size > 3:
         named = f"all but the {'first' if first else 'last'} {word}"
-    elif is_regular and stride == 1:
+    elif is_regular and stride == 1 and count > 2:
         named = f"{word}s {first} to {last}"
     elif is_regular and count > 2:
         named = f"{word}s {first} to {last} in steps of {stride}"
@@ -71,9 +77,11 @@ def place_of(mask: Any) -> str | None:
         return "every element" if count > 1 else None
     if count == 1 and rank > 1 and sum(size > 1 for size in mask.shape) > 1:
         return f"only at {mask.nonzero()[0].tolist()}"
-    parts, covered = [], 1
-    for dim, (positions, size) in enumerate(zip(_positions(mask), mask.shape, strict=True)):
-        if len(positions) < size and not _along(rank, dim, positions, size):
+    parts, covered, on_axes = [], 1, _positions(mask)
+    is_block = math.prod(map(len, on_axes)) == count
+    for dim, (positions, size) in enumerate(zip(on_axes, mask.shape, strict=True)):
+        is_chance = len(positions) > 1 and rank > 1 and count < 2 * len(positions) and not is_block
+        if is_chance or not _along(rank, dim, positions, size):
             positions = list(range(positions[0], positions[-1] + 1))
         covered *= len(positions)
         if len(positions) < size:
@@ -151,9 +159,9 @@ def _shifts(wrong: Wrong, dim: int) -> Iterator[int]:
     flat = wrong.mask.reshape(-1).nonzero().flatten()
     tried: set[int] = set()
     for chosen in (flat[len(flat) // 2], flat[min(len(flat) // 2 + 1, len(flat) - 1)], flat[0], flat[-1]):
-        at = [int(position) for position in torch.unravel_index(chosen, wrong.mask.shape)]
+        at = position_of(int(chosen), wrong.mask)
         line = (*at[:dim], slice(None), *at[dim + 1 :])
-        sources = within(wrong.got[tuple(at)], Span(*(end[line] for end in wrong.allowed))).nonzero().flatten()
+        sources = within(wrong.got[at], Span(*(end[line] for end in wrong.allowed))).nonzero().flatten()
         distances = at[dim] - sources
         tried.update(distances[distances.abs().argsort()[:_MOST_SHIFTS]].tolist())
     for by in sorted(tried - {0}, key=lambda by: (abs(by), -by)):

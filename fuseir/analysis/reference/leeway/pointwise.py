@@ -34,8 +34,8 @@ _COARSENED = {*_EPSILONS, "add", "sub", "mul", "div", "reciprocal", "sqrt"}
 _RISING = {"add", "maximum", "minimum", "clamp"}
 """They grow with each of several operands."""
 _TURN_AT_ZERO = {"abs", "cosh", "pow", "logical_and", "logical_or", "logical_not", "isreal"}
-_CURVED = {"sin", "cos", "silu", "lgamma"}
-"""They turn elsewhere too, with a second derivative of about 1 at most."""
+_CURVATURE = {"sin": 1, "cos": 1, "silu": 1, "lgamma": 32}
+"""The ops that turn elsewhere too, and how large their second derivative is there."""
 _SCRAMBLING = {"gcd", "bit_cast", "bitwise_and", "bitwise_or", "bitwise_xor"}
 _SCRAMBLING |= {"bitwise_left_shift", "bitwise_right_shift"}
 
@@ -174,8 +174,8 @@ def _with_library_error(step: Step, spans: Spans, span: Span, epsilons: int, is_
         absolute = relative
     if is_complex and kind in _EPSILONS:
         relative = relative * _cancellation(kind, [x.high for x in _as_tensors(spans).values()], span.high)
-    if kind in _CURVED and not spans["x"].is_exact:
-        absolute = absolute + finite_size(spans["x"].high - spans["x"].low) ** 2 / 4
+    if kind in _CURVATURE and not spans["x"].is_exact:
+        absolute = absolute + finite_size(spans["x"].high - spans["x"].low) ** 2 * _CURVATURE[kind] / 8
     loose = loosened(span, relative, absolute).to(step.dtype)
     if not is_complex:
         return loose
