@@ -59,6 +59,12 @@ class Pool:
             if refusal := self._refusal(runner):
                 return Outcome("unavailable", message=refusal, device=name)
             outcome = perform(job, runner)
+            for variables, remark in job.device.variations() if job.command is None else ():
+                if outcome.kind != "ok":
+                    break
+                other = perform(job.with_env(**variables), runner)
+                if other.kind != "ok":
+                    outcome = replace(other, message=f"{other.message}\n{remark}") if _is_finding(other) else other
         if outcome.signature == OVER_MEMORY and self._fits_without_tensors(job):
             message = (
                 f"{outcome.message}, which the tensors took: on the {job.device} they are in the host's memory. "
@@ -127,6 +133,10 @@ class Pool:
             runners = list(self._runners.values())
         for runner in runners:
             runner.close()
+
+
+def _is_finding(outcome: Outcome) -> bool:
+    return outcome.failed and outcome.kind != "timeout"
 
 
 @functools.cache

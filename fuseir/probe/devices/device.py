@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from fuseir.diagnostics import FuseirError
 from fuseir.releases.cache import Notify, quiet
@@ -14,6 +14,14 @@ from fuseir.releases.catalog import Build
 from fuseir.releases.release import Release
 
 DRIVER = "libcuda.so.1"
+
+
+class Variation(NamedTuple):
+    """Another way in which chance may have it on a GPU."""
+
+    variables: dict[str, str]
+    remark: str
+    """For a failure that shows only in this way."""
 
 
 class Device(ABC):
@@ -47,6 +55,10 @@ class Device(ABC):
     def set_up(self, release: Release, variables: dict[str, str]) -> None:
         """Change a program's environment so that it sees this device."""
         return
+
+    def variations(self) -> Iterator[Variation]:
+        """The further ways in which a script must pass before it counts as `ok`."""
+        return iter(())
 
     def revision(self) -> tuple[str, ...]:
         """Marks that change with the code which computes its results. They are part of a job's key."""

@@ -1,6 +1,7 @@
 """How the CPU device tells nvFuser's faults from its own gaps, and how it keeps to its limits."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -10,7 +11,8 @@ import pytest
 import real
 
 import fuseir
-from fuseir.probe import self_check
+from fuseir.analysis.sizes import sized
+from fuseir.probe import pool, self_check
 from fuseir.probe.classify import Remains, command_outcome, script_outcome
 from fuseir.probe.devices import choose_device
 from fuseir.probe.devices.cpu import device as cpu_device
@@ -21,6 +23,8 @@ from fuseir.probe.outcome import Outcome
 from fuseir.probe.pool import shell_release
 from fuseir.probe.runner import Runner
 from fuseir.probe.service import Probes
+from fuseir.probe.trial import Trial
+from fuseir.read import read_text
 
 RACES = Path(__file__).with_name("races")
 FAULT = "fuseir-cpu: fault: misaligned address: T0 in thread (1, 0, 0): CUDA error\n"
@@ -169,6 +173,28 @@ FusionDefinition().execute([])
         assert outcome.message == (
             "output 1 (float32 [4, 5, 3]): 10 of its 60 elements were never written, the first at [2, 0, 2]"
         )
+
+    def test_a_race_that_gives_right_values_in_one_order_needs_it(self):
+        fusion, release = fuseir.read(RACES / "shift.py"), real.release()
+        with Probes() as probes:
+            plain, sanitized = (
+                probes.outcome(Trial(sized(fusion)).job(probes.job(release, device, Limits()), release, compare=True))
+                for device in (Cpu(), Cpu(sanitize=True))
+            )
+        assert (plain.kind, sanitized.kind, sanitized.signature) == ("ok", "crash", "race")
+        assert "of block (0, 0, 0)" in sanitized.message and "T0" in sanitized.message
+
+    def test_a_swap_is_wrong_in_any_order_until_it_is_cut(self, sanitizer):
+        text = (RACES / "swap.py").read_text()
+        cut = re.sub(r"set\((.)\)", r"set(fd.ops.segment_set(fd.ops.mul(\1, fd.define_scalar(1.0))))", text)
+        outcomes = [real.attempt(sanitizer, read_text(one)[0], compare=True) for one in (text, cut)]
+        assert [outcome.kind for outcome in outcomes] == ["mismatch", "ok"]
+
+    def test_further_layouts_are_tried(self, sanitizer, monkeypatch):
+        monkeypatch.setattr(pool, "Runner", lambda *_: sanitizer)
+        text = script(after="assert os.environ.get('FUSEIR_HEAP_LAYOUT') != '2', 'wrong'")
+        outcome = pool.Pool().run(Job(real.OLD, sanitizer.device, (("legacy", text),)))
+        assert outcome.kind == "error" and "on a GPU it shows in some runs" in outcome.message
 
     def test_an_update_that_races_with_a_broadcast_is_found_until_it_was_fixed(self, sanitizer):
         text = (RACES / "count_and_scale.py").read_text()

@@ -189,3 +189,17 @@ def test_philox_takes_its_state_from_torch_and_gives_the_known_numbers(runner):
     known = [word / 2**32 for word in (0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8)]
     drawn = outcome.dump.partition("drawn:")[2].splitlines()[0]
     assert list(map(float, drawn.split())) == pytest.approx(known, abs=1e-7)
+
+
+def test_a_bug_that_depends_on_addresses_has_one_verdict_in_each_layout(runner):
+    # The slice's offset is kept or dropped by the order of a hash table of pointers.
+    body = "out = ops.sub(ops.slice(t[0], [1, 0, 0], [2, 2, 2], [1, 1, 1]), t[1])"
+    script = Case("normal(2, 2, 2), normal(1, 2, 2)", body, "a[0][1:] - a[1]").script
+    script = script.replace("from_pytorch(one)", "from_pytorch(one, static_sizes=True)")
+
+    def verdict(layout, noise=0):
+        stirred = f"import torch; held = [torch.empty(size) for size in range({noise})]\n{script}"
+        return runner.run(stirred, env={"FUSEIR_HEAP_LAYOUT": str(layout), "NOISE": "x" * noise}).kind
+
+    right = next(layout for layout in range(1, 40) if verdict(layout) == "ok")
+    assert [(verdict(0, noise), verdict(right, noise)) for noise in (1, 77, 500)] == [("error", "ok")] * 3

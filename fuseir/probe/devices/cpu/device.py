@@ -2,19 +2,21 @@
 
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fuseir.probe.devices.compile_only import CompileOnly
 from fuseir.probe.devices.cpu.build import build_cpu_driver, runtime_digest, runtime_variables
-from fuseir.probe.devices.device import Device, prepend
+from fuseir.probe.devices.device import Device, Variation, prepend
 from fuseir.probe.devices.library import compiler, cuda_of
 from fuseir.probe.devices.modelled import DRIVER_ERRORS, Modelled
 from fuseir.probe.devices.models import MODELS
 from fuseir.releases.release import Release
 
 _HOOK = Path(__file__).with_name("hook")
+_LAYOUT = "FUSEIR_HEAP_LAYOUT"
+_FURTHER_LAYOUTS = 3
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,17 @@ class Cpu(Modelled):
         prepend(variables, "PYTHONPATH", [_HOOK])
         # Each tensor is then one allocation: it has exact bounds, and never holds what another left.
         variables["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
-        variables.pop("FUSEIR_SANITIZE", None)
+        # Which thread compiles a segment decides where its objects lie. See runtime/heap.c.
+        variables.setdefault("NVFUSER_NUM_THREADS", "1")
+        for name in ("FUSEIR_SANITIZE", _LAYOUT):
+            variables.pop(name, None)
         if self.sanitize:
             variables["FUSEIR_SANITIZE"] = "1"
+
+    def variations(self) -> Iterator[Variation]:
+        remark = "It shows only with some addresses of nvFuser's own objects, so on a GPU it shows in some runs."
+        for layout in range(1, _FURTHER_LAYOUTS + 1) if self.sanitize else ():
+            yield Variation({_LAYOUT: str(layout)}, remark)
 
     def revision(self) -> tuple[str, ...]:
         return runtime_digest(), _hook_digest()

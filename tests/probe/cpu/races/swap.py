@@ -1,4 +1,4 @@
-"""Swaps two inputs in place. Each is read by one kernel and written by the other."""
+"""Swaps two inputs in place. One kernel overwrites what the next is to read."""
 
 import torch
 from nvfuser import DataType, FusionDefinition
