@@ -36,4 +36,5 @@ def failed_self_check(runner: Runner) -> str | None:
                 passed.touch()
             return None
     reason = outcome.message.strip().partition("\n")[0][:400]
+    reason = f"{outcome.signature}: {reason}" if outcome.kind == "crash" else reason
     return f"{release.name} fails the self-check of the {device}: {reason}"

@@ -1,5 +1,6 @@
 """How the CPU device tells nvFuser's faults from its own gaps, and how it keeps to its limits."""
 
+import json
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -13,10 +14,12 @@ import real
 import fuseir
 from fuseir.analysis.sizes import sized
 from fuseir.probe import pool, self_check
+from fuseir.probe.capture.program import run_watched
 from fuseir.probe.classify import Remains, command_outcome, script_outcome
 from fuseir.probe.devices import choose_device
 from fuseir.probe.devices.cpu import device as cpu_device
 from fuseir.probe.devices.cpu.device import Cpu
+from fuseir.probe.devices.device import environment
 from fuseir.probe.job import Job, Limits
 from fuseir.probe.journal import digest
 from fuseir.probe.outcome import Outcome
@@ -271,3 +274,17 @@ def test_probes_that_run_together_share_the_cores(tmp_path, monkeypatch):
     with closing(Runner(shell_release(), choose_device("gpu"))) as runner, ThreadPoolExecutor(2) as threads:
         outcomes = list(threads.map(runner.run_command, [command] * 2))
     assert min(int(outcome.dump) for outcome in outcomes) == 4
+
+
+@pytest.mark.release
+def test_the_hooks_of_the_capture_the_sanitizer_and_the_user_all_run(tmp_path, capfd):
+    (tmp_path / "sitecustomize.py").write_text("import os; os.environ['SEEN'] = os.environ.get('SEEN', '') + 'once'")
+    variables = environment(real.release(real.OLD), Cpu(sanitize=True))
+    variables["PYTHONPATH"] += f"{os.pathsep}{tmp_path}"
+    body = "out = fd.ops.mul(x, fd.define_scalar(0.123456789))"
+    after = "print(os.environ['SEEN'], round(results[0].sum().item(), 3), 'fuseir_cpu.unwritten' in sys.modules)"
+    command = ["python", "-c", script(body, before="import sys", after=after)]
+    assert run_watched(command, tmp_path, variables | {"TMPDIR": str(tmp_path)}, segments=False) == 0
+    assert capfd.readouterr().out == "once 7.901 True\n"
+    (journal,) = tmp_path.glob("*.jsonl")
+    assert json.loads(journal.read_text().splitlines()[0])["constants"] == ["0.123456789"]
