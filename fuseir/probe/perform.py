@@ -113,7 +113,9 @@ def _no_reference(failure: FuseirError) -> str:
 
 
 def _coarseness(job: Job) -> float:
-    enabled = dict(job.env).get("NVFUSER_ENABLE", "")
+    calls = job.reference.executions if job.reference else ()
+    by_calls = (option for call in calls for option in dict(call.options).get("_enable_options") or ())
+    enabled = ",".join([dict(job.env).get("NVFUSER_ENABLE", ""), *map(str, by_calls)])
     return max((error for option, error in _COARSE_OPTIONS.items() if option in enabled), default=0.0)
 
 

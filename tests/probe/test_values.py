@@ -33,6 +33,13 @@ out(z); out(o.cast(z, DataType.BFloat16)); out(o.floor(o.mul(z, 100.0))); out(o.
     assert (outcome.kind, outcome.message) == ("ok", "")
 
 
+def test_a_call_that_asks_for_fast_math_gets_its_leeway(runner):
+    made = "torch.randn(4000, device='cuda')"
+    body = f"out(o.div(o.tanh(x), o.exp(x)))\nfd.execute([{made}], _enable_options=['fast_math'])"
+    outcome = real.attempt(runner, fusion_over(body, x=randn(4000)), compare=True)
+    assert outcome.kind == "ok", outcome.message
+
+
 def test_an_ok_says_what_was_left_open(runner):
     outcome = real.attempt(runner, fusion_over("out(o.rand_like(x))", x=randn(16)), compare=True)
     assert outcome.kind == "ok"
