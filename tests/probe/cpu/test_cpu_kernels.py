@@ -203,3 +203,10 @@ def test_a_bug_that_depends_on_addresses_has_one_verdict_in_each_layout(runner):
 
     right = next(layout for layout in range(1, 40) if verdict(layout) == "ok")
     assert [(verdict(0, noise), verdict(right, noise)) for noise in (1, 77, 500)] == [("error", "ok")] * 3
+
+
+def test_an_nvfuser_for_cuda_13_runs_as_a_b200():
+    device = choose_device("cpu", "B200")
+    with closing(Runner(device.suited(real.for_blackwell()), device)) as runner:
+        outcome = runner.run(CASES["Welford"].script)
+    assert (outcome.kind, outcome.message) == ("ok", "")

@@ -7,10 +7,17 @@
 /* A comment with the kernel's signature, since PTX does not have the names of the tensors. */
 static _Thread_local char *heading;
 
+static int major_of(const char *path) {
+  const char *suffix = path ? strstr(basename(path), ".so.") : NULL;
+  return suffix ? atoi(suffix + strlen(".so.")) : -1;
+}
+
+/* The first of the newest CUDA, since an nvFuser for CUDA 13 brings its own beside that of a torch for CUDA 12. */
 static int find_nvrtc(struct dl_phdr_info *library, size_t size, void *found) {
-  bool is_it = strstr(library->dlpi_name, "/libnvrtc.so") || strstr(library->dlpi_name, "/libnvrtc-");
-  if (is_it && !strstr(library->dlpi_name, "builtins")) *(const char **)found = library->dlpi_name;
-  return *(const char **)found != NULL;
+  const char *path = library->dlpi_name, **best = found;
+  bool is_it = (strstr(path, "/libnvrtc.so") || strstr(path, "/libnvrtc-")) && !strstr(path, "builtins");
+  if (is_it && (!*best || major_of(path) > major_of(*best))) *best = path;
+  return 0;
 }
 
 static void *of_nvrtc(const char *name) {
