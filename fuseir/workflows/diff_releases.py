@@ -64,9 +64,10 @@ def diff_releases(
         raise FuseirError("nothing-printed", f"{silent} printed no fusion to compare. {fates}")
     difference = diff(a.stages[stage], b.stages[stage], (a.release, b.release))
     said = [found for found in difference.diagnostics if found.code != "no-aliases"]
-    if stage != _STAGES[0] or a.outcome.kind != "ok" or b.outcome.kind != "ok":
+    is_plain = stage == _STAGES[0] and a.outcome.kind == b.outcome.kind == "ok"
+    if not is_plain:
         said.append(note("release-failed", f"compared the stage `{stage}`, the last that both printed. {fates}"))
     if device.has_values:
-        checked = "compared with torch" if compare else "not compared"
-        said.append(note("ran-on", f"both ran on {b.outcome.device or device}, with their values {checked}. {fates}"))
+        checked = "were not checked" if not compare else "agree with torch" if is_plain else "were compared with torch"
+        said.append(note("ran-on", f"both ran on {b.outcome.device or device}, and their values {checked}"))
     return difference._replace(diagnostics=tuple(said), before=f"{a.release} ({stage})", after=f"{b.release} ({stage})")

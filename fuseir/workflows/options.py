@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
@@ -96,6 +97,8 @@ class Searching(NamedTuple):
 class Listener:
     """Hears what a workflow has to say while it runs. This base ignores it all."""
 
+    _last_in_passing = float("-inf")
+
     def say(self, diagnostics: Iterable[Diagnostic], source: str | None = None) -> None:
         """Diagnostics, about the file `source` if there is one."""
 
@@ -113,11 +116,12 @@ class Listener:
         self.progress(Progress(message))
 
     def in_passing(self, message: str) -> None:
+        self._last_in_passing = time.monotonic()
         self.progress(Progress(message, passing=True))
 
     @contextlib.contextmanager
     def waiting(self, doing: str) -> Iterator[None]:
-        """Spans a step that can't tell how far it is. Each second that it takes is reported, from another thread."""
+        """Spans a step that can't tell how far it is. Another thread reports each second in which it says nothing."""
         import threading
 
         is_over = threading.Event()
@@ -126,7 +130,8 @@ class Listener:
             seconds = 0
             while not is_over.wait(1):
                 seconds += 1
-                self.in_passing(f"{doing}: {seconds} s")
+                if time.monotonic() - self._last_in_passing > 2:
+                    self.progress(Progress(f"{doing}: {seconds} s", passing=True))
 
         (ticker := threading.Thread(target=tick, daemon=True)).start()
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 from fuseir.diagnostics import Diagnostic, FuseirError, first_error, note, warning
@@ -61,7 +62,8 @@ def run(
         compare = device.has_values and can_compare(trial, limits, selection.source, listener)
         wanted: dict[Extra, bool] = {"kernels": keep_cuda, "results": device.has_values}
         job = job._replace(keep=tuple(extra for extra in wanted if wanted[extra]))
-        with located_in(selection.file):
+        waiting = listener.waiting(f"running nvFuser on the {device}") if is_cpu(device) else contextlib.nullcontext()
+        with located_in(selection.file), waiting:
             outcome = probes.outcome(trial.job(job, release, compare))
     from fuseir.analysis.reference.inputs import restored
 

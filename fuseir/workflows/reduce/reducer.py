@@ -69,7 +69,9 @@ class Reducer(NamedTuple):
         """Search from a case that has failed. None if no script fails again under `checker`."""
         self.on_confirmed(found)
         patience = max(_LEAST_SECONDS, round(_PATIENCE * found.outcome.seconds))
-        prober = found.prober._replace(seconds=min(patience, found.prober.job.limits.seconds))
+        # The limit holds for torch's reference too, and the probe's time says nothing of that.
+        seconds = None if found.prober.compare else min(patience, found.prober.job.limits.seconds)
+        prober = found.prober._replace(seconds=seconds)
         prober = prober._replace(checks_types=found.outcome.kind == "mismatch")
         accepted = {found.case.key: found.case}
 
