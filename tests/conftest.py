@@ -2,6 +2,7 @@ import signal
 from typing import NamedTuple
 
 import pytest
+import real
 from typer.testing import CliRunner
 
 from fuseir.cli import app
@@ -22,6 +23,12 @@ def fuseir():
         return Ran(result.exit_code, result.stdout, result.stderr)
 
     return run
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _shared_runners():
+    with real.RUNNERS:
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

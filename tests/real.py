@@ -2,11 +2,13 @@
 
 Tests never download. `fuseir releases install` provides releases, and FUSEIR_TEST_PYTHONS lists Pythons,
 separated by colons, that have an nvFuser of their own. With FUSEIR_TEST_STRICT=1 a missing release fails.
+Values come from a real GPU where there is one, and from the CPU device otherwise.
 """
 
 import os
 import subprocess
 import sys
+from contextlib import ExitStack, closing
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,11 +18,13 @@ import pytest
 from fuseir.analysis.reference.inputs import restored
 from fuseir.analysis.sizes import sized
 from fuseir.diagnostics import FuseirError
-from fuseir.probe.devices.device import environment
+from fuseir.probe.devices import choose_device
+from fuseir.probe.devices.device import Device, environment
 from fuseir.probe.devices.gpu import Gpu
 from fuseir.probe.devices.library import build_device
 from fuseir.probe.job import Job
 from fuseir.probe.perform import perform
+from fuseir.probe.runner import Runner
 from fuseir.probe.trial import Trial
 from fuseir.records import Evaluation
 from fuseir.releases.cache import RECORD
@@ -28,9 +32,12 @@ from fuseir.releases.catalog import bundled_builds
 from fuseir.releases.release import Release, installed_names, installed_release, own_release, release_folder
 
 OLD = "0.2.22.dev20241030"
+LAST_WITH_LEGACY_API = "0.2.35.dev20260215"
 NEWEST = bundled_builds()[-1].name
-NEEDED = ("0.2.6.dev20240709", "0.2.7.dev20240722", OLD, "0.2.23.dev20241201", NEWEST)
+NEEDED = ("0.2.6.dev20240709", "0.2.7.dev20240722", OLD, "0.2.23.dev20241201", LAST_WITH_LEGACY_API, NEWEST)
 """What CI installs. `python tests/real.py` prints them."""
+RUNNERS = ExitStack()
+"""Closes the shared runners, when conftest.py ends the session."""
 
 
 def _missing(reason: str):
@@ -74,16 +81,41 @@ def _gpu_releases() -> tuple[Release, ...]:
     return tuple(sorted(found, key=lambda r: r.date)) if usable else ()
 
 
-def gpu_releases(at_least: int = 1) -> tuple[Release, ...]:
-    """Releases that can use a real GPU here, oldest first."""
-    found = _gpu_releases()
+def require_gpu(reason: str) -> None:
+    if not _gpu_releases():
+        pytest.skip(f"needs a GPU and a Python with nvFuser: {reason}")
+
+
+def on() -> str:
+    """The `--on` for a test of values."""
+    return "gpu" if _gpu_releases() else "cpu"
+
+
+def value_releases(at_least: int = 1) -> tuple[Release, ...]:
+    """Releases for a test of values, oldest first."""
+    found = _gpu_releases() or (release(LAST_WITH_LEGACY_API), release())
     if len(found) < at_least:
-        pytest.skip(f"needs a GPU and {at_least} Python(s) with nvFuser, named in FUSEIR_TEST_PYTHONS")
+        pytest.skip(f"needs {at_least} Pythons with nvFuser, named in FUSEIR_TEST_PYTHONS")
     return found
 
 
-def gpu_release() -> Release:
-    return gpu_releases()[-1]
+def value_flags() -> tuple[str, ...]:
+    """The options that make a command give values."""
+    return "--on", on(), "--nvfuser", str(value_releases()[-1].python)
+
+
+@cache
+def runner(release: Release, device: Device) -> Runner:
+    """One that all tests share, since its start takes as long as ten probes. A test must not close it."""
+    return RUNNERS.enter_context(closing(Runner(release, device)))
+
+
+def value_runner(api: str | None = None) -> Runner:
+    """The shared runner that gives values, with the newest release that has an API."""
+    releases = [one for one in value_releases() if api is None or api in one.apis]
+    if not releases:
+        pytest.skip(f"needs a release with the {api} API in FUSEIR_TEST_PYTHONS")
+    return runner(releases[-1], choose_device(on()))
 
 
 def attempt(runner, fusion, api=None, tensors=None, compare=False, keep=()):

@@ -152,7 +152,7 @@ with open("{folder}/storages.json", "w") as file:
 def observe(runner, api, fusions, folder, inputs=None):
     """For each fusion: where each output's storage first appears among inputs and outputs, and the values.
 
-    The values are `(outputs, inputs afterwards)`. They need `inputs` and a real GPU.
+    The values are `(outputs, inputs afterwards)`. They need `inputs` and a device with values.
     """
     import torch
 

@@ -1,6 +1,5 @@
 """Where torch on a CPU and nvFuser on a GPU differ, the reference gives what the GPU does."""
 
-from contextlib import closing
 from math import inf, nan
 
 import pytest
@@ -9,8 +8,6 @@ import torch
 from samples import one
 
 from fuseir.analysis.reference.interpreter import evaluate
-from fuseir.probe.devices.gpu import Gpu
-from fuseir.probe.runner import Runner
 
 MAX32, MIN32, MAX64, MIN64 = 2**31 - 1, -(2**31), 2**63 - 1, -(2**63)
 DTYPES = {"Float": torch.float32, "Double": torch.float64, "Half": torch.float16, "BFloat16": torch.bfloat16}
@@ -110,16 +107,10 @@ def test_the_reference_does_not_follow_a_bug_of_nvfuser():
     assert evaluate(fusion, [torch.tensor([16777217])]).outputs[0].tolist() == [16777217]
 
 
-@pytest.fixture(scope="module")
-def gpu():
-    with closing(Runner(real.gpu_release(), Gpu())) as runner:
-        yield runner
-
-
 @pytest.mark.gpu
 @each_row
-def test_a_gpu(gpu, name):
+def test_nvfuser(name):
     fusion, inputs = fusion_of(name)
-    outcome = real.attempt(gpu, fusion, "direct", inputs, keep=("results",))
+    outcome = real.attempt(real.value_runner(), fusion, "direct", inputs, keep=("results",))
     assert outcome.kind == "ok", outcome.message
     assert_is_the_row(real.results_of(outcome).outputs, name)

@@ -1,7 +1,5 @@
 """nvFuser moves a repeat forward and loses its order. What fuseir predicts, against what real releases do."""
 
-from contextlib import closing
-
 import pytest
 import real
 import torch
@@ -9,8 +7,6 @@ from samples import one
 
 import fuseir
 from fuseir.probe.devices.compile_only import CompileOnly
-from fuseir.probe.devices.gpu import Gpu
-from fuseir.probe.runner import Runner
 from fuseir.read import read_text
 
 INTERLEAVED = "o.reshape(o.broadcast_in_dim(x, [2, 3, 4], [0, 2]), [6, 4])"
@@ -85,8 +81,7 @@ def test_the_releases_that_have_it(release, said):
 
 @pytest.fixture(scope="module")
 def newest():
-    with closing(Runner(real.release(), CompileOnly(nvrtc=False))) as runner:
-        yield runner
+    return real.runner(real.release(), CompileOnly(nvrtc=False))
 
 
 @pytest.mark.release
@@ -101,15 +96,9 @@ def test_the_newest_release_changes_just_those(newest, name):
     assert torch.allclose(before, after) != CASES[name][2]
 
 
-@pytest.fixture(scope="module")
-def gpu():
-    with closing(Runner(real.gpu_release(), Gpu())) as runner:
-        yield runner
-
-
 @pytest.mark.gpu
 @each_case
-def test_a_gpu_gets_just_those_wrong(gpu, name):
+def test_nvfuser_gets_just_those_wrong(name):
     fusion = fusion_of(name, has_inputs=True)
-    outcome = real.attempt(gpu, fusion, compare=True)
+    outcome = real.attempt(real.value_runner(), fusion, compare=True)
     assert outcome.kind == ("mismatch" if CASES[name][2] else "ok")

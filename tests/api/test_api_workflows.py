@@ -170,10 +170,10 @@ def test_two_real_releases_are_compared_and_a_rewrite_is_verified_in_one():
 
 
 @pytest.mark.gpu
-def test_the_main_job_on_a_gpu():
+def test_the_main_job_gives_the_right_values():
     a, b = torch.randn(2, 5, 10), torch.randn(2, 5, 3)
     hoisted = api.rewrite(api.read(NEW / "cat_relu.log"), pad_hoist=True)
     with ProcessPoolExecutor(1, get_context("spawn")) as executor:
-        found = api.run(hoisted, [a, b], on="gpu", nvfuser=real.gpu_release().python, executor=executor)
+        found = api.run(hoisted, [a, b], on=real.on(), nvfuser=real.value_releases()[-1].python, executor=executor)
     assert (found.outcome, found.compared) == ("ok", True)
     assert torch.equal(found.results.outputs[0], torch.cat([a, b.relu()], -1))

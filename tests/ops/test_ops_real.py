@@ -1,6 +1,4 @@
-"""The op specs against real nvFuser: what it accepts, what it prints, and on a GPU what it computes."""
-
-from contextlib import closing
+"""The op specs against real nvFuser: what it accepts, what it prints, and what it computes."""
 
 import pytest
 import real
@@ -14,8 +12,6 @@ from fuseir.analysis.sizes import sized
 from fuseir.emit.script import emit_script
 from fuseir.ops.target import Target
 from fuseir.probe.devices.compile_only import CompileOnly
-from fuseir.probe.devices.gpu import Gpu
-from fuseir.probe.runner import Runner
 from fuseir.read import read_text
 from fuseir.read.context import with_context
 
@@ -24,17 +20,7 @@ each_sample = pytest.mark.parametrize(("spec", "sample"), SAMPLES)
 
 @pytest.fixture(scope="module")
 def compiler():
-    with closing(Runner(real.release(), CompileOnly(nvrtc=False))) as runner:
-        yield runner
-
-
-@pytest.fixture(scope="module", params=["direct", "legacy"])
-def gpu(request):
-    releases = [release for release in real.gpu_releases() if request.param in release.apis]
-    if not releases:
-        pytest.skip(f"needs a release with the {request.param} API")
-    with closing(Runner(releases[-1], Gpu())) as runner:
-        yield runner, Target(request.param, releases[-1].date)
+    return real.runner(real.release(), CompileOnly(nvrtc=False))
 
 
 @pytest.mark.release
@@ -56,9 +42,11 @@ def test_real_dump_means_the_same(compiler, spec, sample):
 
 @pytest.mark.gpu
 @each_sample
-def test_gpu_computes_what_torch_does(gpu, spec, sample, tmp_path):
-    runner, target = gpu
-    skip_if_the_api_lacks(spec, target.api)
+@pytest.mark.parametrize("api", ["direct", "legacy"])
+def test_nvfuser_computes_what_torch_does(api, spec, sample, tmp_path):
+    skip_if_the_api_lacks(spec, api)
+    runner = real.value_runner(api)
+    target = Target(api, runner.release.date)
     fusion = sample_fusion(sample)
     inputs = make_inputs(sized(fusion).sizes.examples)
     torch.save(inputs, tmp_path / "inputs.pt")

@@ -1,7 +1,6 @@
-"""Each result that hoisting takes for exact is what torch gives, and what a GPU gives."""
+"""Each result that hoisting takes for exact is what torch gives, and what nvFuser gives."""
 
 import math
-from contextlib import closing
 from itertools import product
 
 import pytest
@@ -14,8 +13,6 @@ from fuseir.ir import Example, dtypes
 from fuseir.ops import SPECS
 from fuseir.ops.exact import held, results, rounded
 from fuseir.ops.spec import Unsupported
-from fuseir.probe.devices.gpu import Gpu
-from fuseir.probe.runner import Runner
 
 NUMBERS = (0.0, -0.0, 1.0, -1.0, 2.0, 0.5, -2.5, 3.0, 2.0**-140, 2.0**100, math.inf, -math.inf)
 DTYPES = ("float32", "float64", "int64", "complex64")
@@ -76,10 +73,10 @@ def test_torch_agrees(dtype):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_a_gpu_agrees(dtype):
+def test_nvfuser_agrees(dtype):
     fusion, inputs, claims = table(dtype)
-    with closing(Runner(real.gpu_release(), Gpu())) as runner:
-        tried = real.attempt(runner, fusion, tensors=inputs, keep=("results",))
+    runner = real.value_runner()
+    tried = real.attempt(runner, fusion, tensors=inputs, keep=("results",))
     assert tried.kind == "ok", tried.message
     assert wrong_claims(claims, real.results_of(tried).outputs) == []
 

@@ -19,7 +19,6 @@ from fuseir.diagnostics import FuseirError
 from fuseir.emit.json import emit_json
 from fuseir.emit.script import emit_script
 from fuseir.probe.devices.compile_only import CompileOnly
-from fuseir.probe.devices.gpu import Gpu
 from fuseir.probe.runner import Runner
 
 HEAD = """\
@@ -147,9 +146,9 @@ def test_a_real_release_compiles_what_is_emitted(blackwell, name):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["fp8 product by rows", "grouped product with scales"])
-def test_a_gpu_runs_a_product_on_picked_inputs(name):
-    with closing(Runner(real.gpu_release(), Gpu())) as runner:
-        outcome = runner.run(emit_script(sized(one(script_of(CASES[name][0])))))
+def test_nvfuser_runs_a_product_on_picked_inputs(name):
+    runner = real.value_runner()
+    outcome = runner.run(emit_script(sized(one(script_of(CASES[name][0])))))
     assert outcome.kind == "ok", outcome.message
     assert list(outcome.outputs) == [(shape, dtype) for dtype, shape in CASES[name][1]]
 

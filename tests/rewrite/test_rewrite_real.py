@@ -1,9 +1,8 @@
-"""Hoisted fusions under real nvFuser: on the compile-only device, and on a GPU."""
+"""Hoisted fusions under real nvFuser: their segments, and their values."""
 
 import os
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -16,10 +15,9 @@ from fuseir.analysis.reference.inputs import make_inputs
 from fuseir.analysis.reference.interpreter import evaluate
 from fuseir.analysis.reference.verify import input_sets, signed_outputs
 from fuseir.analysis.sizes import sized
+from fuseir.probe.devices import choose_device
 from fuseir.probe.devices.compile_only import CompileOnly
 from fuseir.probe.devices.device import environment
-from fuseir.probe.devices.gpu import Gpu
-from fuseir.probe.runner import Runner
 from fuseir.rewrite.driver import rewrite
 from fuseir.workflows.select.facts import with_shapes
 
@@ -39,8 +37,7 @@ def hoisted(fusion):
 
 @pytest.fixture(scope="module")
 def compiler():
-    with closing(Runner(real.release(), CompileOnly())) as runner:
-        yield runner
+    return real.runner(real.release(), CompileOnly())
 
 
 @pytest.mark.release
@@ -66,10 +63,10 @@ def test_hoisted_scripts_compile(release, api):
         "broadcast_on_other_axis",
         "negative_widths",
     )
-    with closing(Runner(real.release(release), CompileOnly())) as runner:
-        for path in (path for path in HOISTING if case_name(path) in cases):
-            tried = real.attempt(runner, hoisted(fusion_in(path)), api)
-            assert (tried.kind, tried.api) == ("ok", api), (path.name, tried.message)
+    runner = real.runner(real.release(release), CompileOnly())
+    for path in (path for path in HOISTING if case_name(path) in cases):
+        tried = real.attempt(runner, hoisted(fusion_in(path)), api)
+        assert (tried.kind, tried.api) == ("ok", api), (path.name, tried.message)
 
 
 @pytest.mark.release
@@ -97,10 +94,10 @@ for a, b in zip(*(result[0] if isinstance(result, tuple) else result for result 
 )
 def test_the_main_job(tmp_path, model, api):
     # A model takes the legacy API wherever there is one.
-    release = next((one for one in real.gpu_releases()[::-1] if one.api("legacy") == api), None)
+    release = next((one for one in real.value_releases()[::-1] if one.api("legacy") == api), None)
     if release is None:
         pytest.skip(f"needs a Python whose nvFuser uses the {api} API by default")
-    variables = {**environment(release, Gpu()), "TMPDIR": str(tmp_path)}
+    variables = {**environment(release, choose_device(real.on())), "TMPDIR": str(tmp_path)}
     source = (ROOT / f"corpora/{model}.py").read_text()
     (tmp_path / "model.py").write_text(source)
     dumping = {**variables, "NVFUSER_DUMP": "segmented_fusion"}
@@ -116,8 +113,8 @@ def test_the_main_job(tmp_path, model, api):
     subprocess.run([release.python, "-c", program], cwd=tmp_path, env=variables, check=True)
 
 
-def gpu_change(runner, before, tolerance):
-    """How hoisting changes what the GPU computes, with -0.0, NaN and infinities among the inputs.
+def change_of_values(runner, before, tolerance):
+    """How hoisting changes what nvFuser computes, with -0.0, NaN and infinities among the inputs.
 
     nvFuser's own cat of floats loses the sign of a zero, so the hoisted fusion may side with torch against it.
     """
@@ -136,25 +133,25 @@ def gpu_change(runner, before, tolerance):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("part", range(4))
-def test_each_rule_keeps_a_gpus_results(part):
-    with closing(Runner(real.gpu_release(), Gpu())) as runner:
-        changes = {
-            case_name(path): gpu_change(runner, fusion_in(path), 1e-6 * ("fd.ops.sum(" in path.read_text()))
-            for path in HOISTING[part::4]
-        }
+def test_each_rule_keeps_the_values(part):
+    runner = real.value_runner()
+    changes = {
+        case_name(path): change_of_values(runner, fusion_in(path), 1e-6 * ("fd.ops.sum(" in path.read_text()))
+        for path in HOISTING[part::4]
+    }
     assert changes == dict.fromkeys(changes)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("part", range(8))
-def test_random_fusions_keep_a_gpus_results(part):
+def test_random_fusions_keep_their_values(part):
     fusions = {seed: random_fusion(seed) for seed in range(part, int(os.environ.get("FUSEIR_TEST_CASES", "80")), 8)}
-    with closing(Runner(real.gpu_release(), Gpu())) as runner:
-        changes = {
-            seed: gpu_change(runner, fusion, tolerance_for(fusion))
-            for seed, fusion in fusions.items()
-            if hoisted(fusion) is not fusion
-        }
+    runner = real.value_runner()
+    changes = {
+        seed: change_of_values(runner, fusion, tolerance_for(fusion))
+        for seed, fusion in fusions.items()
+        if hoisted(fusion) is not fusion
+    }
     print(changes)
     assert None in changes.values()
     assert {seed: change for seed, change in changes.items() if change not in (None, "not comparable")} == {}

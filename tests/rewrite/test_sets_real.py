@@ -1,6 +1,4 @@
-"""The repairs under real nvFuser. The compile-only device shows which outputs share storage; a GPU shows values."""
-
-from contextlib import closing
+"""The repairs under real nvFuser. They are judged by values, and by which outputs share storage."""
 
 import pytest
 import real
@@ -10,8 +8,6 @@ from updates import HAZARDS, SAFE, fusion_of, observe
 
 from fuseir.analysis.reference.interpreter import evaluate
 from fuseir.probe.devices.compile_only import CompileOnly
-from fuseir.probe.devices.gpu import Gpu
-from fuseir.probe.runner import Runner
 
 SIZE = 2048
 """Large enough that a kernel's blocks do not all run at once, so that a race shows."""
@@ -41,12 +37,11 @@ def whole_numbers():
     return [*(torch.randint(-3, 4, (SIZE, SIZE), generator=generator).float() for _ in range(3)), torch.tensor(2.0)]
 
 
-def faults_on_gpu(api, names, folder, change):
+def wrong_cases(api, names, folder, change):
     """The names of the cases whose values are wrong or whose outputs share storage."""
     fusions = [fusion_of(HAZARDS[name][0] if name in HAZARDS else SAFE[name], SIZE) for name in names]
     inputs = whole_numbers()
-    with gpu_runner(api) as runner:
-        seen = observe(runner, api, list(map(change, fusions)), folder, inputs)
+    seen = observe(real.value_runner(api), api, list(map(change, fusions)), folder, inputs)
     faults = []
     for name, fusion, (storages, (outputs, after)) in zip(names, fusions, seen, strict=True):
         expected = evaluate(fusion, inputs)
@@ -57,39 +52,32 @@ def faults_on_gpu(api, names, folder, change):
     return faults
 
 
-def gpu_runner(api):
-    releases = [release for release in real.gpu_releases() if api in release.apis]
-    if not releases:
-        pytest.skip(f"needs a release with the {api} API in FUSEIR_TEST_PYTHONS")
-    return closing(Runner(releases[-1], Gpu()))
-
-
 @pytest.mark.release
 def test_outputs_share_storage_before_the_repair_and_not_after(tmp_path):
     names = ["t into x and returned", "t returned through two sets", "y returned through casts"]
     before = [fusion_of(HAZARDS[name][0]) for name in names]
-    with closing(Runner(real.release(), CompileOnly())) as runner:
-        seen = observe(runner, "direct", before + [insert_sets(fusion).fusion for fusion in before], tmp_path)
+    runner = real.runner(real.release(), CompileOnly())
+    seen = observe(runner, "direct", before + [insert_sets(fusion).fusion for fusion in before], tmp_path)
     assert [is_separate(storages) for storages, _ in seen] == [False] * 3 + [True] * 3
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("api", ["direct", "legacy"])
 def test_every_repair_gives_right_values_in_separate_storage(api, tmp_path):
-    assert faults_on_gpu(api, list(HAZARDS), tmp_path, lambda fusion: insert_sets(fusion).fusion) == []
+    assert wrong_cases(api, list(HAZARDS), tmp_path, lambda fusion: insert_sets(fusion).fusion) == []
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("api", ["direct", "legacy"])
 def test_the_hazards_are_real(api, tmp_path):
     names = ["swap", "t into x and y", "t into x and returned", "t returned twice", "y returned", "product into x"]
-    assert faults_on_gpu(api, names, tmp_path, lambda fusion: fusion) == names
+    assert wrong_cases(api, names, tmp_path, lambda fusion: fusion) == names
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("api", ["direct", "legacy"])
 def test_what_the_checker_passes_is_right_as_written(api, tmp_path):
-    assert faults_on_gpu(api, list(SAFE), tmp_path, lambda fusion: fusion) == ["view of an input"]
+    assert wrong_cases(api, list(SAFE), tmp_path, lambda fusion: fusion) == ["view of an input"]
 
 
 @pytest.mark.gpu
@@ -107,10 +95,10 @@ def test_copies_keep_every_bit(api, dtypes, tmp_path):
     def same(a, b):
         return torch.equal(a.contiguous().view(torch.uint8), b.view(torch.uint8))
 
-    with gpu_runner(api) as runner:
-        for name in dtypes:
-            x, y, z, _ = inputs = [*(bits(DTYPES[name], 512, 512) for _ in range(3)), bits(DTYPES[name])]
-            repaired = insert_sets(fusion_of("out(y, x); out(x, y); out(z)", 512, name)).fusion
-            ((storages, (outputs, after)),) = observe(runner, api, [repaired], tmp_path, inputs)
-            assert is_separate(storages), name
-            assert same(after[0], y) and same(after[1], x) and same(outputs[0], z), name
+    runner = real.value_runner(api)
+    for name in dtypes:
+        x, y, z, _ = inputs = [*(bits(DTYPES[name], 512, 512) for _ in range(3)), bits(DTYPES[name])]
+        repaired = insert_sets(fusion_of("out(y, x); out(x, y); out(z)", 512, name)).fusion
+        ((storages, (outputs, after)),) = observe(runner, api, [repaired], tmp_path, inputs)
+        assert is_separate(storages), name
+        assert same(after[0], y) and same(after[1], x) and same(outputs[0], z), name

@@ -161,14 +161,14 @@ def test_bad_usage(fuseir, options, message):
 
 
 @pytest.mark.gpu
-def test_a_gpu_run_agrees_with_torch_and_saves_its_results(fuseir, tmp_path):
+def test_a_run_agrees_with_torch_and_saves_its_results(fuseir, tmp_path):
     import torch
 
     inputs = [torch.randn(32), torch.randn(8, 32)]
     torch.save(inputs, tmp_path / "in.pt")
-    options = ("--inputs", tmp_path / "in.pt", "--save", tmp_path / "out.pt", "--nvfuser", real.gpu_release().python)
-    ran = fuseir("run", CORPORA / "running_mean.py", "--on", "gpu", *options)
-    assert ran.code == 0 and "agree with torch" in ran.out and "NVIDIA" in ran.out
+    options = ("--inputs", tmp_path / "in.pt", "--save", tmp_path / "out.pt", *real.value_flags())
+    ran = fuseir("run", CORPORA / "running_mean.py", *options)
+    assert ran.code == 0 and "agree with torch" in ran.out and {"gpu": "NVIDIA", "cpu": "CPU as"}[real.on()] in ran.out
     saved = torch.load(tmp_path / "out.pt")
     torch.testing.assert_close(saved["outputs"][0], inputs[1].tanh())
     torch.testing.assert_close(saved["inputs_after"][0], inputs[0].lerp(inputs[1].sum(0), 0.1))
@@ -176,15 +176,17 @@ def test_a_gpu_run_agrees_with_torch_and_saves_its_results(fuseir, tmp_path):
 
 @pytest.mark.gpu
 def test_a_swap_in_place_is_a_mismatch(fuseir):
-    ran = fuseir("run", "--on", "gpu", "--nvfuser", real.gpu_release().python, "--json", stdin=SWAP)
+    ran = fuseir("run", *real.value_flags(), "--json", stdin=SWAP)
     assert (ran.code, json.loads(ran.out)["outcome"]) == (1, "mismatch")
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("regress", ["error", "mismatch", "slower"])
-def test_bisect_on_a_gpu(fuseir, regress):
-    pythons = ",".join(str(release.python) for release in real.gpu_releases(2)[-2:])
-    options = ("--versions", pythons, "--on", "gpu", "--regress", regress, "--json")
+def test_bisect_with_values(fuseir, regress):
+    if regress == "slower":
+        real.require_gpu("only hardware has times")
+    pythons = ",".join(str(release.python) for release in real.value_releases(2)[-2:])
+    options = ("--versions", pythons, "--on", real.on(), "--regress", regress, "--json")
     ran = fuseir("bisect", CORPORA / "layer_norm.py", *options)
     report = json.loads(ran.out)
     assert ran.code == 0 and [probe["outcome"] for probe in report["probes"]] == ["ok", "ok"]

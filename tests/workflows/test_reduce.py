@@ -212,14 +212,13 @@ LOST_UPDATES = {
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("updates", LOST_UPDATES.values(), ids=LOST_UPDATES)
-def test_a_wrong_result_on_a_gpu(fuseir, tmp_path, updates):
-    python = real.gpu_release().python
+def test_a_wrong_result(fuseir, tmp_path, updates):
     big, small = tmp_path / "big.py", tmp_path / "small.py"
     big.write_text(buried(SUM, 60, outputs=updates))
-    ran = fuseir("reduce", big, "--on", "gpu", "--nvfuser", python, "-j", "4", "-o", small, "--json", "--fresh")
+    ran = fuseir("reduce", big, *real.value_flags(), "-j", "4", "-o", small, "--json", "--fresh")
     print(ran.err, small.with_suffix(".report.md").read_text() if ran.code == 0 else "")
     found = json.loads(ran.out)
     assert (found["outcome"], found["failed_runs"]) == ("mismatch", found["runs"])
     assert found["ops"] <= 2
-    checked = fuseir("run", small, "--on", "gpu", "--nvfuser", python, "--json")
+    checked = fuseir("run", small, *real.value_flags(), "--json")
     assert (checked.code, json.loads(checked.out)["outcome"]) == (1, "mismatch")

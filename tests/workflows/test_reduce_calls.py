@@ -2,7 +2,6 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,7 +17,6 @@ from fuseir.ops.target import Target
 from fuseir.probe.devices.compile_only import CompileOnly
 from fuseir.probe.job import Job
 from fuseir.probe.outcome import Outcome
-from fuseir.probe.runner import Runner
 from fuseir.read import read_text
 from fuseir.workflows.reduce.calls import with_calls_of
 from fuseir.workflows.reduce.case import Case
@@ -84,8 +82,8 @@ def test_the_reference_is_that_of_the_script_and_not_of_the_case():
 @pytest.mark.release
 def test_a_segment_that_cuts_a_cat_from_its_pad_means_what_its_script_does():
     whole = case_of(repro(SPLIT_CAT))
-    with closing(Runner(real.release(), CompileOnly(nvrtc=False))) as runner:
-        found = Confirmed(whole, Prober(None, None, None), Failure("wrong values"), runner.run(whole.script), 0)
+    runner = real.runner(real.release(), CompileOnly(nvrtc=False))
+    found = Confirmed(whole, Prober(None, None, None), Failure("wrong values"), runner.run(whole.script), 0)
     (case,) = (with_calls_of(whole, part) for part in suspect_segments(found) if "cat" in {op.kind for op in part.ops})
     assert "fd.ops.cat" not in case.script
     inputs = random_inputs(sized(case.fusion))
@@ -115,7 +113,7 @@ def test_a_failure_that_never_comes_back_is_not_reported_as_reduced(fuseir, fold
 
 def reduced_and_replayed(fuseir, script, *flags, on="compile"):
     found = json.loads(fuseir("reduce", *flags, "--on", on, "-o", "small.py", "--json", stdin=script).out)
-    again = fuseir("run", "small.py", "--on", on, *(flags if on == "gpu" else ()), "--json")
+    again = fuseir("run", "small.py", "--on", on, *(flags if on != "compile" else ()), "--json")
     assert again.code == 1, again.err
     return found, json.loads(again.out)
 
@@ -150,5 +148,6 @@ def test_an_option_that_an_old_release_takes_as_a_variable_is_in_the_report(fuse
 
 @pytest.mark.gpu
 def test_wrong_values_beside_a_split_cat_shrink_to_a_script_that_is_wrong(fuseir, folder):
-    found, again = reduced_and_replayed(fuseir, repro(SPLIT_CAT), "--nvfuser", real.gpu_release().python, on="gpu")
+    python = real.value_releases()[-1].python
+    found, again = reduced_and_replayed(fuseir, repro(SPLIT_CAT), "--nvfuser", python, on=real.on())
     assert (found["outcome"], again["outcome"]) == ("mismatch", "mismatch")

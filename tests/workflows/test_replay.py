@@ -218,20 +218,20 @@ def test_an_ok_that_was_stored_unchecked_is_judged_when_it_is_resumed(fuseir, tm
 
 
 @pytest.mark.gpu
-def test_every_call_is_compared_with_torch_on_a_gpu(fuseir):
+def test_every_call_is_compared_with_torch(fuseir):
     calls = call(3, 4, device="cuda:7"), call(3, 4, device="cuda:7"), call(6, 2, device="cuda:7")
     script = repro(TWELVE, *calls, gpu="NVIDIA Graphics Device")
-    found, ran = outcome(fuseir, script, "--on", "gpu", "--nvfuser", real.gpu_release().python)
+    found, ran = outcome(fuseir, script, *real.value_flags())
     assert (found["outcome"], found["compared"], "[other-gpu]" in ran.err) == ("ok", True, True)
 
 
 @pytest.mark.gpu
-def test_wrong_values_in_a_later_call_show_on_a_gpu(fuseir):
+def test_wrong_values_in_a_later_call_show(fuseir):
     # nvFuser 0.2.36 gets this sum wrong, which an empty tensor does not show.
     body = """
 x = fd.define_tensor(shape=[-1, 6], contiguity=[True, True], dtype=DataType.Float)
 fd.add_output(fd.ops.add(x, fd.ops.pad(x, [1, -1])))
 """
     script = repro(body, call(0, 6), call(8, 6))
-    found, ran = outcome(fuseir, script, "--on", "gpu", "--nvfuser", real.gpu_release().python)
+    found, ran = outcome(fuseir, script, *real.value_flags())
     assert (found["outcome"], found["call"], "call 2 of 2" in ran.err) == ("mismatch", 1, True)
