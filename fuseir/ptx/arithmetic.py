@@ -161,6 +161,9 @@ def _converted(scope: Scope, value: Register, into: str, source: str, modifiers:
     if into != source or into not in FLOATS:
         stem = "cvt.ftz" if "ftz" in modifiers and (into, source) == ("f32", "f64") else "cvt"
         value = builder.compute(f"{stem}.{into}.{source}", value, rounding=rounding)
+    if rounding == "rm" and source[0] == "u":
+        # clang converts by a subtraction, which makes -0 of 0 when it rounds down.
+        value = builder.compute(f"abs.{into}", value)
     if "ftz" in modifiers and into == "f32":
         value = builder.compute("ftz.f32", value)
     if "sat" in modifiers and into in FLOATS:
