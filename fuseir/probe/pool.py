@@ -51,20 +51,11 @@ class Pool:
         return _local_pool, ()
 
     def run(self, job: Job) -> Outcome:
-        # What it imports takes a while, and a runner that was warmed loads torch meanwhile.
-        from fuseir.probe.perform import perform
-
         with self.runner(job.release, job.device, job.limits) as runner:
             name = f"{job.device}{job.device.detail(runner.release)}"
             if refusal := self._refusal(runner):
                 return Outcome("unavailable", message=refusal, device=name)
-            outcome = perform(job, runner)
-            for variables, remark in job.device.variations() if job.command is None else ():
-                if outcome.kind != "ok":
-                    break
-                other = perform(job.with_env(**variables), runner)
-                if other.kind != "ok":
-                    outcome = replace(other, message=f"{other.message}\n{remark}") if _is_finding(other) else other
+            outcome = _varied(job, runner)
         if outcome.signature == OVER_MEMORY and self._fits_without_tensors(job):
             message = (
                 f"{outcome.message}, which the tensors took: on the {job.device} they are in the host's memory. "
@@ -133,6 +124,26 @@ class Pool:
             runners = list(self._runners.values())
         for runner in runners:
             runner.close()
+
+
+def _varied(job: Job, runner: Runner) -> Outcome:
+    """The job's outcome or, if that is `ok`, the first that is not among the device's variations of it."""
+    # What it imports takes a while, and a runner that was warmed loads torch meanwhile.
+    from fuseir.probe.perform import perform
+
+    outcome = perform(job, runner)
+    variations = list(job.device.variations()) if job.command is None and outcome.kind == "ok" else []
+    left = job.limits.seconds - outcome.seconds
+    for done, (variables, remark) in enumerate(variations):
+        # They share the time limit, and each takes about as long as the first run.
+        if left < outcome.seconds:
+            skipped = f"{len(variations) - done} of {len(variations)} further runs were left out, to keep to --timeout"
+            return replace(outcome, message=f"{outcome.message}\n{skipped}".lstrip())
+        other = perform(job.with_env(**variables), runner)
+        if other.kind != "ok":
+            return replace(other, message=f"{other.message}\n{remark}") if _is_finding(other) else other
+        left -= other.seconds
+    return outcome
 
 
 def _is_finding(outcome: Outcome) -> bool:

@@ -165,7 +165,10 @@ def test_nan_must_be_where_it_belongs():
     assert verdict(expected, x.log()).difference is None
     assert "the first element" in verdict(expected, x.abs().log()).difference
     assert "the last element, NaN" in verdict(expected, torch.full((2,), math.nan)).difference
-    assert "the first element, never written" in verdict(expected, with_element(x.log(), 0, unwritten(x)[0])).difference
+    assert (
+        "the first element, holding uninitialized memory"
+        in verdict(expected, with_element(x.log(), 0, unwritten(x)[0])).difference
+    )
 
 
 def test_an_overflow_in_torch_lets_only_the_true_value_pass():
@@ -197,7 +200,7 @@ def test_random_numbers_must_be_possible_and_are_said_to_be_open():
     found = verdict(expected, X + 0.5)
     assert (found.difference, len(found.unchecked)) == (None, 1)
     assert "every element" in verdict(expected, X + 1.5).difference
-    assert "never written" in verdict(expected, unwritten(X)).difference
+    assert "holding uninitialized memory" in verdict(expected, unwritten(X)).difference
 
 
 def test_an_option_for_speed_loosens_only_what_computes():

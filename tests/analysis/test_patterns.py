@@ -29,7 +29,7 @@ PATTERNS = {
     "columns 1 to 7 in steps of 2": (X, put(X, (..., slice(1, 8, 2)), NOISE)),
     "columns 2 and 5 of the first row, all NaN": (X, put(X, (0, [2, 5]), math.nan)),
     "only at [2, 3], zero": (X, put(X, (2, 3), 0)),
-    "the last 11 elements in row-major order, never written": (X, put(X, AT >= 53, unwritten(X))),
+    "the last 11 elements in row-major order, holding uninitialized memory": (X, put(X, AT >= 53, unwritten(X))),
     "all within rows 0 to 2": (X, put(X, (AT < 24) & (AT % 5 > 0), NOISE)),
     "position 1 of axis 0, all 7": (CUBE, put(CUBE, 1, 7)),
     "every element, shifted by 1 along axis 1": (X, put(X.roll(1, 1), (..., 0), NOISE)),
@@ -46,7 +46,10 @@ PATTERNS = {
     "every element, too low by 0.5": (X, X - 0.5),
     "every element, off in the last bits": (X, X.nextafter(2 * X)),
     "every element, too high by 1": (AT**2, AT**2 + 1),
-    "the last row, never written": (X > 0, put(X > 0, -1, False).view(torch.uint8).index_fill(0, AT[0, -1], 0xF9)),
+    "the last row, holding uninitialized memory": (
+        X > 0,
+        put(X > 0, -1, False).view(torch.uint8).index_fill(0, AT[0, -1], 0xF9),
+    ),
 }
 
 
@@ -60,7 +63,7 @@ def test_a_pattern_is_named(pattern):
 def test_unwritten_memory_is_known_in_each_dtype(dtype):
     right = (X * 9).to(dtype)
     first, _, row, *_ = message(right, unwritten(right)).splitlines()
-    assert first.endswith("every element, never written")
+    assert first.endswith("every element, holding uninitialized memory")
     assert "unwritten" in row
 
 

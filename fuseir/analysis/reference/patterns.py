@@ -100,9 +100,9 @@ def _constant(wrong: Wrong) -> Iterator[str]:
     unwritten = int((holds_fill(wrong.got) & wrong.mask).sum())
     # One byte has the fill's value too often by chance.
     if unwritten == len(values) and (wrong.got.element_size() > 1 or unwritten > 3 or wrong.got.dtype == torch.bool):
-        yield "never written"
+        yield "holding uninitialized memory"
     elif unwritten and wrong.got.element_size() > 1:
-        yield f"{unwritten:,} of them never written"
+        yield f"{unwritten:,} of them holding uninitialized memory"
     elif values.isnan().all():
         yield f"{several}NaN"
     elif wrong.got.dtype != torch.bool and (values == 0).all():

@@ -199,6 +199,12 @@ FusionDefinition().execute([])
         outcome = pool.Pool().run(Job(real.OLD, sanitizer.device, (("legacy", text),)))
         assert outcome.kind == "error" and "on a GPU it shows in some runs" in outcome.message
 
+    def test_further_layouts_share_the_time_limit(self, sanitizer, monkeypatch):
+        monkeypatch.setattr(pool, "Runner", lambda *_: sanitizer)
+        monkeypatch.setattr("fuseir.probe.perform.perform", lambda *_: Outcome("ok", seconds=10))
+        outcome = pool.Pool().run(Job(real.OLD, sanitizer.device, (("legacy", script()),), limits=Limits(25)))
+        assert (outcome.kind, outcome.message) == ("ok", "2 of 3 further runs were left out, to keep to --timeout")
+
     def test_an_update_that_races_with_a_broadcast_is_found_until_it_was_fixed(self, sanitizer):
         text = (RACES / "count_and_scale.py").read_text()
         with closing(Runner(real.release("0.2.7.dev20240722"), sanitizer.device)) as before:
