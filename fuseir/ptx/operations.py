@@ -50,6 +50,7 @@ def _integer_arithmetic(kind: str) -> Iterator[Operation]:
     yield _same("mul.hi", kind, 2, f"{product} >> {bits}")
     yield _same("mad.lo", kind, 3, "a * b + c")
     yield _same("mad.hi", kind, 3, f"({product} >> {bits}) + c")
+    yield _same("sad", kind, 3, "c + (a < b ? b - a : a - b)")
     yield _same("min", kind, 2, "a < b ? a : b")
     yield _same("max", kind, 2, "a > b ? a : b")
     # A double holds the quotient of two 32-bit integers closely enough, and has a vector division.
@@ -214,10 +215,36 @@ def _others() -> Iterator[Operation]:
     yield Operation("mbarrier.update", "u64", ("u64", "u32", "s32"), "mbarrier_after(a, b, c)")
 
 
+def _parts_of_words(kind: str) -> Iterator[Operation]:
+    """The compiler finds these in ordinary arithmetic on indices that it knows to be small."""
+    sign = kind[0]
+    for other in ("u32", "s32"):
+        bytes_of_b = [f"({other[0]}8)(b >> {8 * at})" for at in range(4)]
+        for name, bits, factors in (
+            ("dp4a", 8, bytes_of_b),
+            ("dp2a.lo", 16, bytes_of_b[:2]),
+            ("dp2a.hi", 16, bytes_of_b[2:]),
+        ):
+            terms = (f"({sign}{bits})(a >> {bits * at}) * {factor}" for at, factor in enumerate(factors))
+            yield _same(f"{name}.{kind}", other, 3, f"c + {' + '.join(terms)}")
+    product = "(s64)(a << 8 >> 8) * (b << 8 >> 8)"
+    for half, shift in (("lo", 0), ("hi", 16)):
+        yield _same(f"mul24.{half}", kind, 2, f"{product} >> {shift}")
+        yield _same(f"mad24.{half}", kind, 3, f"({product} >> {shift}) + c")
+    for mode, count in (("wrap", "b & 31"), ("clamp", "at_most(b, 32)")):
+        yield Operation(
+            f"szext.{mode}.{kind}", kind, (kind, "u32"), f"extracted(a, 0, {count}, 32, {int(sign == 's')})"
+        )
+        if sign == "u":
+            yield _same(f"bmsk.{mode}", kind, 2, f"low_bits({count}) << ({count.replace('b', 'a')})")
+
+
 def _all() -> Iterator[Operation]:
     for family, kinds in ((_integer_arithmetic, INTEGERS), (_logic, UNSIGNED), (_floating, FLOATS)):
         for kind in kinds:
             yield from family(kind)
+    for kind in ("u32", "s32"):
+        yield from _parts_of_words(kind)
     yield from _approximations()
     yield from _flushing()
     yield from _conversions()

@@ -156,8 +156,38 @@ def integers():
     text = "sub.cc.u32 t, a, b; addc.u32 x, 0, 0; add.cc.u32 t, a, b; subc.u32 y, 0, 0;"
     yield Form(text, ("u32", "u32"), ("u32", "u32"), lambda a, b: (a >= b, (a + b >> 32) - 1))
     yield same("prmt", "b32", 3, _permuted)
+    yield from _parts_of_words()
     for function in (lambda a, b, c: a & b & ~c, lambda a, b, c: (a & b | c) ^ a, lambda a, b, c: ~(a | b) ^ c):
         yield Form(f"lop3.b32 x, a, b, c, {function(0xF0, 0xCC, 0xAA) & 255};", ("b32",), ("b32",) * 3, function)
+
+
+def _piece(kind, value, start, bits):
+    piece = (value >> start) % 2**bits
+    return piece - 2**bits if bits and kind[0] == "s" and piece >> bits - 1 else piece
+
+
+def _dot(left, right, bits, first, a, b, c):
+    return c + sum(_piece(left, a, bits * at, bits) * _piece(right, b, 8 * (first + at), 8) for at in range(32 // bits))
+
+
+def _short_product(kind, shift, a, b, c=0):
+    return (_piece(kind, a, 0, 24) * _piece(kind, b, 0, 24) >> shift) + c
+
+
+def _parts_of_words():
+    for kind in INTEGERS:
+        yield same("sad", kind, 3, lambda a, b, c: c + abs(a - b))
+    for left, right in product(("u32", "s32"), repeat=2):
+        for name, *layout in (("dp4a", 8, 0), ("dp2a.lo", 16, 0), ("dp2a.hi", 16, 2)):
+            yield same(f"{name}.{left}", right, 3, partial(_dot, left, right, *layout))
+    for kind, (half, shift) in product(("u32", "s32"), (("lo", 0), ("hi", 16))):
+        yield same(f"mul24.{half}", kind, 2, partial(_short_product, kind, shift))
+        yield same(f"mad24.{half}", kind, 3, partial(_short_product, kind, shift))
+    for mode, count in (("wrap", lambda c: c % 32), ("clamp", partial(min, 32))):
+        yield plain(f"bmsk.{mode}.b32", "b32", ["count"] * 2, lambda a, b, count=count: 2 ** count(b) - 1 << count(a))
+        for kind in ("u32", "s32"):
+            meaning = partial(lambda kind, count, a, b: _piece(kind, a, 0, count(b)), kind, count)
+            yield plain(f"szext.{mode}.{kind}", kind, [kind, "count"], meaning)
 
 
 def _sum(mode, a, b):
