@@ -29,6 +29,8 @@ NOT_READ = (
 """The codes which say that a fusion, or a part of one, is missing from what was read."""
 _OPEN_INPUTS = "the inputs depend on"
 """How the reader begins its warning of inputs that it does not know. The user's own make that moot."""
+_OPEN_ELEMENTS = "an input's elements depend on"
+"""The same for their values, which the user's tensors replace in the first call only."""
 
 
 class Loaded(NamedTuple):
@@ -150,7 +152,8 @@ def select(fusions: Sequence[Fusion], selection: Selection, said: list[Diagnosti
     with located_in(selection.file):
         fusion = choose(fusions, selection.fusion, selection.segment is not None, said)
         if examples is not None:
-            kept = (one for one in fusion.diagnostics if not one.message.startswith(_OPEN_INPUTS))
+            moot = (_OPEN_INPUTS, _OPEN_ELEMENTS) if tensors and len(fusion.executions) < 2 else _OPEN_INPUTS
+            kept = (one for one in fusion.diagnostics if not one.message.startswith(moot))
             fusion = fusion._replace(diagnostics=tuple(kept))
         said += [found for found in fusion.diagnostics if found.severity != "error"]
         fusion = with_permutations(with_fills(fusion, selection.fills or ()), selection.permutations or ())
