@@ -29,6 +29,11 @@ def is_stream(path: Path) -> bool:
     return _descriptor(path) is not None or (os.path.exists(path) and not os.path.isfile(path) and not path.is_dir())
 
 
+def is_rewritable(path: Path | None) -> bool:
+    """Whether it can be written again and again, which standard output, a pipe or a device can't."""
+    return path is not None and str(path) != "-" and not is_stream(path)
+
+
 def require_writable(path: Path) -> None:
     """Raise now if `write_atomically` would fail later for want of a place or a right. It changes nothing."""
     with _writing(path):

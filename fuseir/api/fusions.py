@@ -65,7 +65,7 @@ def check(fusion: Fusion, *, nvfuser: str | None = None) -> list[Diagnostic]:
 
 @public()
 def emit(fusion: Fusion, *, format: str = "script", api: str = "direct", nvfuser: str | None = None) -> str:
-    """The fusion as a script that needs only torch and nvFuser, as nvFuser's own text, or as fuseir's JSON."""
+    """The fusion as a `script`, as eager `torch`, as a `pytest` or `cpp` test, as nvFuser's `ir`, or as `json`."""
     (caller := Caller()).say(fusion.diagnostics)
     return write(fusion, format, Request(caller.say, None if api == "auto" else api, nvfuser and os.fspath(nvfuser)))
 

@@ -73,7 +73,7 @@ def rewrite(
     result, said = rewrite(selection_of(fusion, inputs), rules, probing, Caller(progress), verify)
     if failure := first_error(said):
         raise FuseirError.of(failure)
-    return result
+    return result.fusion
 
 
 @public(nvfuser=RELEASES, fusion=WHICH)

@@ -52,6 +52,10 @@ _RELEASE = (
     "The default is the one in a repro's header, or else this Python's nvFuser, or else `latest`."
 )
 _API = "nvFuser's Python API. `auto` is the one that the release at hand has, or else direct."
+_FORMAT = (
+    "What to write: a script that runs nvFuser, eager PyTorch, a test for pytest or for gtest, "
+    "nvFuser's IR text or fuseir's JSON."
+)
 _MODEL = (
     "The GPU that `--on compile` or `--on cpu` models: H100, H200, A100, B200, GB200, L40S, RTX3090 or RTX6000Ada. "
     "The default is the one in a repro's header, or else H100."
@@ -69,6 +73,7 @@ File = Annotated[str, argument("FILE", ANY_FILE, ...)]
 OutputPath = Annotated[Path | None, _shared("-o --output PATH", "Write here, not to standard output.")]
 AsJson = Annotated[bool, _shared("--json", "Report as JSON.")]
 Api = Annotated[ApiChoice, _shared("--api", _API)]
+Format = Annotated[FormatChoice, _shared("--format", _FORMAT)]
 WhichFusion = Annotated[str | None, _shared("--fusion N|NAME", _FUSION, _WHICH)]
 SegmentNumber = Annotated[int | None, _shared("--segment N", _SEGMENT, _WHICH)]
 InputsPath = Annotated[Path | None, _shared("--inputs PATH", "The inputs, in a .pt or .json file.", _FACTS)]

@@ -2,6 +2,9 @@ from pathlib import Path
 
 from fuseir.commands import options, writing
 from fuseir.commands.options import option
+from fuseir.emit.formats import wrong_ending
+from fuseir.files import is_rewritable
+from fuseir.records import Reduction
 from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import Probing, Searching, Selection
 
@@ -18,6 +21,7 @@ def reduce(
     match: str | None = option("--match REGEX", "Of several failures, keep the one that matches."),
     command: str | None = option("--command LINE", _COMMAND),
     ablate: bool = option("--ablate", "Also find the nvFuser options that make the failure go away.", False),
+    format: options.Format = "script",
     jobs: options.Jobs = 1,
     fresh: options.Fresh = False,
     as_json: options.AsJson = False,
@@ -34,16 +38,42 @@ def reduce(
     """
     from fuseir.report.reduce import reduction_json, reduction_markdown, summary
     from fuseir.workflows.reduce import reduction
-    from fuseir.workflows.reduce.files import is_rewritable
+    from fuseir.workflows.reduce.files import files_beside
 
     probing, searching = (
         probing._replace(on=on, nvfuser=nvfuser, sanitize=sanitize),
         Searching(match, command, jobs, fresh),
     )
+    script, report = (output, report) if format == "script" else files_beside(output, report)
     with Terminal() as terminal:
-        found = reduction.reduce(selection, probing, searching, terminal, ablate, output, report)
+        found = reduction.reduce(selection, probing, searching, terminal, ablate, script, report)
     writing.write(reduction_markdown(found, command), found.files.report)
     terminal.notify(f"reduced {summary(found)}; the report is in {found.files.report}")
-    if output is not None and not is_rewritable(output):
-        writing.write(found.script, output)
-    writing.write_report(as_json, reduction_json(found), found.script if output is None else "")
+    if format == "script":
+        terminal.say(wrong_ending(output, format), selection.source)
+        text = found.script
+    else:
+        text = _in_format(found, format, output)
+    if output is not None and (output is not script or not is_rewritable(output)):
+        writing.write(text, output)
+    added = {} if format == "script" else {"format": format, "text": text}
+    writing.write_report(as_json, reduction_json(found) | added, text if output is None else "")
+
+
+def _in_format(found: Reduction, format: str, output: Path | None) -> str:
+    """The reduced fusion, with the input values and the options that its failure had."""
+    from fuseir.analysis.reference.inputs import load_inputs
+    from fuseir.ir.graph import without_lines
+    from fuseir.probe.job import nvfuser_settings
+
+    return writing.fusion_text(
+        without_lines(found.fusion),
+        str(found.files.script),
+        format,
+        output,
+        api=found.api,
+        release=found.nvfuser,
+        tensors=load_inputs(found.files.inputs) if found.files.inputs else None,
+        tensors_file=found.files.inputs,
+        environment={name: value for name, value in nvfuser_settings().items() if name.endswith("ABLE")},
+    )

@@ -3,6 +3,7 @@ import typer
 from fuseir.commands import options, writing
 from fuseir.commands.options import option
 from fuseir.diagnostics import FuseirError, first_error
+from fuseir.emit.formats import FORMATS
 from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import Probing, Selection
 
@@ -19,7 +20,7 @@ def rewrite(
     fix_rfactor: bool = option("--fix-rfactor", "Repair shared axes and stray rf flags.", False, _RULES),
     insert_sets: bool = option("--insert-sets", "Separate outputs that alias by accident.", False, _RULES),
     remove_sets: bool = option("--remove-sets", "Take out the sets that nothing needs.", False, _RULES),
-    format: options.FormatChoice = option("--format", "What to write.", "script"),
+    format: options.Format = "script",
     explain: bool = option("--explain", "Show each rule that fired, and what stopped each pad.", False),
     verify: bool = option("--verify", "Compare before and after on torch. Exit 1 if they differ.", False),
     on: options.PlaceChoice | None = option("--on", _WHERE),
@@ -30,7 +31,7 @@ def rewrite(
     probing: Probing,
     selection: Selection,
 ) -> None:
-    """Rewrite a fusion into one that gives the same results, and write it as a script, IR text or JSON.
+    """Rewrite a fusion into one that gives the same results, and write it in any format of `emit`.
 
     Example: NVFUSER_DUMP=segmented_fusion python model.py | fuseir rewrite --pad-hoist > hoisted.py
     """
@@ -42,7 +43,11 @@ def rewrite(
         raise FuseirError("bad-usage", f"choose a rewrite: {', '.join(f'--{name}' for name in asked)}")
     format, probing = "json" if as_json else format, probing._replace(on=on, nvfuser=nvfuser, sanitize=sanitize)
     with Terminal() as terminal:
-        fusion, said = workflow.rewrite(selection, rules, probing, terminal, verify, explain, format != "script")
+        is_program = FORMATS[format].is_program
+        (fusion, source, tensors), said = workflow.rewrite(
+            selection, rules, probing, terminal, verify, explain, not is_program
+        )
     if first_error(said):
         raise typer.Exit(1)
-    writing.write_fusion(fusion, selection.source, format, output, api=probing.api, release=nvfuser, diagnostics=said)
+    values = {"tensors": tensors, "tensors_file": selection.inputs if selection.segment is None else None}
+    writing.write_fusion(fusion, source, format, output, api=probing.api, release=nvfuser, diagnostics=said, **values)

@@ -13,9 +13,9 @@ from typing import Any, cast
 from fuseir.commands.errors import Command
 from fuseir.commands.process import discard_output
 from fuseir.diagnostics import FuseirError
-from fuseir.emit.formats import Request
+from fuseir.emit.formats import Request, wrong_ending
 from fuseir.emit.formats import write as in_format
-from fuseir.files import refuse_to_overwrite, require_folder, require_writable, write_atomically
+from fuseir.files import is_rewritable, refuse_to_overwrite, require_folder, require_writable, write_atomically
 from fuseir.ir import Fusion
 from fuseir.report.terminal import say
 from fuseir.workflows.options import located_in
@@ -90,6 +90,12 @@ def write_report(as_json: bool, report: Any, text: str, path: Path | None = None
 
 def write_fusion(fusion: Fusion, source: str, format: str, path: Path | None, **choices: Any) -> None:
     """Write a fusion in one of the formats. `choices` are the fields of a Request."""
+    write(fusion_text(fusion, source, format, path, **choices), path)
+
+
+def fusion_text(fusion: Fusion, source: str, format: str, path: Path | None, **choices: Any) -> str:
+    """The text that `write_fusion` writes."""
+    file = path if is_rewritable(path) else None
+    say(list(wrong_ending(file, format)), source)
     with located_in(source):
-        text = in_format(fusion, format, Request(lambda found: say(found, source), **choices))
-    write(text, path)
+        return in_format(fusion, format, Request(lambda found: say(found, source), path=file, **choices))

@@ -29,7 +29,7 @@ def rewrite(
     verify: bool = False,
     explain: bool = False,
     say_assumptions: bool = True,
-) -> tuple[Fusion, list[Diagnostic]]:
+) -> tuple[Loaded, list[Diagnostic]]:
     """The rewritten fusion, and what was found on the way. An error among that means that it failed to verify."""
     wants_nvfuser = probing.nvfuser or probing.gpu
     if wants_nvfuser and probing.on == "torch":
@@ -74,7 +74,7 @@ def rewrite(
             listener.say([found], loaded.source)
             if found.severity == "error":
                 break
-    return result.fusion, said
+    return loaded._replace(fusion=result.fusion), said
 
 
 def _verify_values(before: Sized, tensors: Sequence[Any] | None, after: Fusion) -> Diagnostic:
