@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Extra = Literal["output", "kernels", "results"]
 Variables = tuple[tuple[str, str], ...]
 SCRIPT_VARIABLE = "FUSEIR_SCRIPT"
+STOP_VARIABLE = "FUSEIR_STOP_AT_SEGMENTS"
 _VARIABLE = re.compile(r"\b[TSbdfic]\d+\b")
 
 
@@ -73,6 +74,11 @@ class Job(NamedTuple):
     def with_options(self, options: Mapping[str, str]) -> Job:
         """Add to the lists of options in these variables."""
         return self.with_env(**_joined(dict(self.env), options))
+
+    def up_to_segments(self) -> Job:
+        """The job, ended once nvFuser has printed its first segments. Its `ok` says no more than that it got there."""
+        unchecked = self._replace(inputs=None, reference=None, types=(), timed_runs=0, keep=("output",))
+        return unchecked.with_env(**{STOP_VARIABLE: "1"})
 
 
 def _joined(variables: Mapping[str, str], options: Mapping[str, str]) -> dict[str, str]:

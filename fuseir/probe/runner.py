@@ -20,8 +20,8 @@ from typing import Any
 from fuseir.diagnostics import FuseirError
 from fuseir.probe.classify import Remains, command_outcome, script_outcome
 from fuseir.probe.devices.device import Device, environment
-from fuseir.probe.job import Limits, nvfuser_settings
-from fuseir.probe.outcome import Outcome
+from fuseir.probe.job import STOP_VARIABLE, Limits, nvfuser_settings
+from fuseir.probe.outcome import Outcome, segments_in
 from fuseir.probe.signature import hides_its_cause
 from fuseir.releases.cache import Notify, quiet
 from fuseir.releases.release import Release
@@ -29,6 +29,8 @@ from fuseir.releases.release import Release
 START_SECONDS = 300
 """Allowed for the import of torch, on top of a probe's own limit."""
 _PROGRESS_SECONDS = 1
+_END_OF_SEGMENTS = "} //Segmented_Fusion"
+_MOST_BYTES = 64 << 20
 _under_way: set[Path] = set()
 """The folders of the probes that this process is running, in any runner."""
 
@@ -100,9 +102,14 @@ class Runner:
         server = self._running_server(preload)
         with server.probe_folder({"script.py": script, "options.json": json.dumps(options)}) as folder:
             request = {"command": None, "cwd": str(folder), "preload": preload}
+            request |= {"until": _END_OF_SEGMENTS} if STOP_VARIABLE in variables else {}
             remains = self._probe(server, folder, request, variables, seconds)
             sources = tuple((path.name.lstrip("_"), _text(path)) for path in sorted(folder.glob("*.cu")))
         outcome = replace(script_outcome(remains, self.device), kernels=sources)
+        if "until" in request and _END_OF_SEGMENTS in remains.stdout:
+            # How much further it came before it was stopped is chance.
+            dump = "".join(remains.stdout.partition(_END_OF_SEGMENTS)[:2]) + "\n"
+            return Outcome("ok", segments=segments_in(dump), device=outcome.device, seconds=outcome.seconds, dump=dump)
         disabled = (env or {}).get("NVFUSER_DISABLE", "")
         if hides_its_cause(outcome.message) and "parallel_compile" not in disabled:
             serial = {**(env or {}), "NVFUSER_DISABLE": f"{disabled},parallel_compile".lstrip(",")}
@@ -305,11 +312,14 @@ def _temporary_files() -> Iterator[None]:
         raise FuseirError("cannot-write", message) from None
 
 
-def _text(path: Path, most: int = 64 << 20) -> str:
-    """The end of a file that may be missing or huge."""
+def _text(path: Path) -> str:
+    """A file that may be missing. Of a huge one, the start and the end: the passes come first, the segments last."""
     try:
         with path.open("rb") as stream:
-            stream.seek(max(0, path.stat().st_size - most))
-            return stream.read(most).decode(errors="replace")
+            start = stream.read(_MOST_BYTES // 2)
+            left_out = max(0, path.stat().st_size - _MOST_BYTES)
+            stream.seek(left_out, os.SEEK_CUR)
+            gap = f"\n[{left_out:,} bytes left out]\n".encode() if left_out else b""
+            return (start + gap + stream.read(_MOST_BYTES // 2)).decode(errors="replace")
     except OSError:
         return ""

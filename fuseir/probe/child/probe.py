@@ -20,6 +20,7 @@ from typing import Any
 
 FOLDER = Path.cwd()
 DEVICE = re.compile(r'\bdevice=(?:"cuda(?::(\d+))?"|(\d+))')
+LINE_BUFFERED = 1
 report: dict[str, Any] = {}
 
 
@@ -164,6 +165,9 @@ def run(options: dict[str, Any]) -> None:
 
 def main() -> None:
     faulthandler.enable()
+    # A crash must not lose the last dumps, and the server may be waiting for one of their lines.
+    libc = ctypes.CDLL(None)
+    libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, LINE_BUFFERED, 0)
     status = 0
     try:
         run(json.loads((FOLDER / "options.json").read_text()))
@@ -179,7 +183,7 @@ def main() -> None:
     record(finished=True)
     sys.stdout.flush()
     sys.stderr.flush()
-    ctypes.CDLL(None).fflush(None)
+    libc.fflush(None)
     # Skips the exit handlers, in which older releases write out their kernel cache.
     os._exit(status)
 

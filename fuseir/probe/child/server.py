@@ -87,11 +87,24 @@ def end(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
+def has_printed(request: Request) -> bool:
+    """Whether a probe has printed the text at which it is to be stopped. Each call reads on from the last."""
+    if "until" not in request:
+        return False
+    wanted = request["until"].encode()
+    with contextlib.suppress(OSError), open(os.path.join(request["folder"], "stdout"), "rb") as stream:
+        stream.seek(request.get("searched", 0))
+        found = wanted in stream.read()
+        request["searched"] = max(0, stream.tell() - len(wanted))
+        return found
+    return False
+
+
 def supervise(running: dict[int, Request], answers: int) -> None:
     members = sessions() if running else {}
     for pid, request in list(running.items()):
         seconds = time.monotonic() - request["started"]
-        if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) or has_printed(request):
             limit = None
         elif seconds > request["seconds"]:
             limit = "time"
