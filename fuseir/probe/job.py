@@ -17,7 +17,7 @@ from fuseir.probe.journal import digest
 if TYPE_CHECKING:
     from fuseir.analysis.replay import OutputType
 
-Extra = Literal["output", "kernels", "results"]
+Extra = Literal["output", "kernels", "results", "stack"]
 Variables = tuple[tuple[str, str], ...]
 SCRIPT_VARIABLE = "FUSEIR_SCRIPT"
 STOP_VARIABLE = "FUSEIR_STOP_AT_SEGMENTS"

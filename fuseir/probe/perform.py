@@ -93,7 +93,8 @@ def _run_scripts(job: Job, runner: Runner, folder: Path) -> Outcome:
         runner.run, env=dict(job.env), inputs=inputs, timed=job.timed_runs > 0, seconds=job.limits.seconds
     )
     for api, script in job.scripts:
-        outcome = replace(run(script, results=results, kernels="kernels" in job.keep), api=api)
+        outcome = run(script, results=results, kernels="kernels" in job.keep, stack="stack" in job.keep)
+        outcome = replace(outcome, api=api)
         if not lacks_api(outcome):
             break
     while outcome.kind == "ok" and len(outcome.milliseconds) < job.timed_runs:

@@ -23,6 +23,7 @@ from fuseir.probe.devices.device import Device, environment
 from fuseir.probe.job import STOP_VARIABLE, Limits, nvfuser_settings
 from fuseir.probe.outcome import Outcome, segments_in
 from fuseir.probe.signature import hides_its_cause
+from fuseir.probe.stacks import crash_handler, with_names
 from fuseir.releases.cache import Notify, quiet
 from fuseir.releases.release import Release
 
@@ -74,6 +75,7 @@ class Runner:
         inputs: Path | None = None,
         results: Path | None = None,
         kernels: bool = False,
+        stack: bool = False,
         timed: bool = False,
         seconds: float | None = None,
     ) -> Outcome:
@@ -82,7 +84,7 @@ class Runner:
         `env` adds variables; its NVFUSER_DUMP adds to `segmented_fusion`. `inputs` is a saved list that
         replaces the script's own, and `results` receives `{outputs, inputs_after}`. Those two need
         a device with values, and `timed` a real GPU. `kernels` keeps the CUDA source, and `seconds` replaces the
-        time limit.
+        time limit. With `stack`, a crash leaves its native frames in stderr, and all frames there are named.
         """
         if (inputs or results) and not self.device.has_values:
             raise ValueError(f"the device {self.device} has no values")
@@ -94,6 +96,7 @@ class Runner:
             "inputs": inputs and str(inputs.absolute()),
             "results": results and str(results.absolute()),
             "timed": timed,
+            "crash_handler": stack and str(crash_handler()),
         }
         dumps = ["segmented_fusion", *(["cuda_to_file"] if kernels else [])]
         variables = dict(env or {})
@@ -105,6 +108,7 @@ class Runner:
             request |= {"until": _END_OF_SEGMENTS} if STOP_VARIABLE in variables else {}
             remains = self._probe(server, folder, request, variables, seconds)
             sources = tuple((path.name.lstrip("_"), _text(path)) for path in sorted(folder.glob("*.cu")))
+        remains = remains._replace(stderr=with_names(remains.stderr)) if stack else remains
         outcome = replace(script_outcome(remains, self.device), kernels=sources)
         if "until" in request and _END_OF_SEGMENTS in remains.stdout:
             # How much further it came before it was stopped is chance.
@@ -113,7 +117,7 @@ class Runner:
         disabled = (env or {}).get("NVFUSER_DISABLE", "")
         if hides_its_cause(outcome.message) and "parallel_compile" not in disabled:
             serial = {**(env or {}), "NVFUSER_DISABLE": f"{disabled},parallel_compile".lstrip(",")}
-            again = self.run(script, env=serial, inputs=inputs, kernels=kernels, seconds=seconds)
+            again = self.run(script, env=serial, inputs=inputs, kernels=kernels, stack=stack, seconds=seconds)
             return again if again.failed else outcome
         return outcome
 

@@ -149,6 +149,8 @@ def run(options: dict[str, Any]) -> None:
         # torch chose its number of threads before the fork.
         torch.set_num_threads(min(torch.get_num_threads(), int(os.environ["FUSEIR_THREADS"])))
     module = importlib.import_module(options["module"])
+    if options["crash_handler"]:
+        ctypes.CDLL(options["crash_handler"]).fuseir_watch_for_crashes()
     record(stage="device")
     record(gpu=torch.cuda.get_device_name())
     torch.manual_seed(0)

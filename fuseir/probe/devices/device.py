@@ -60,6 +60,10 @@ class Device(ABC):
         """The further ways in which a script must pass before it counts as `ok`."""
         return iter(())
 
+    def other_addresses(self, number: int) -> dict[str, str]:
+        """Variables that move nvFuser's objects, in another way for each number from 1. Empty where chance does."""
+        return {}
+
     def revision(self) -> tuple[str, ...]:
         """Marks that change with the code which computes its results. They are part of a job's key."""
         return ()

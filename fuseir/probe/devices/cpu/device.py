@@ -54,7 +54,10 @@ class Cpu(Modelled):
     def variations(self) -> Iterator[Variation]:
         remark = "It shows only with some addresses of nvFuser's own objects, so on a GPU it shows in some runs."
         for layout in range(1, _FURTHER_LAYOUTS + 1) if self.sanitize else ():
-            yield Variation({_LAYOUT: str(layout)}, remark)
+            yield Variation(self.other_addresses(layout), remark)
+
+    def other_addresses(self, number: int) -> dict[str, str]:
+        return {_LAYOUT: str(number)}
 
     def revision(self) -> tuple[str, ...]:
         return runtime_digest(), _hook_digest()

@@ -1,0 +1,93 @@
+"""Native stacks: getting one from a crash, naming its frames, and reading it from an error's text."""
+
+import bisect
+import contextlib
+import functools
+import hashlib
+import platform
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from fuseir.probe.devices.library import run_compiler
+from fuseir.releases.cache import cache_root, changing_cache
+
+UNKNOWN = "<unknown function>"
+_HANDLER = Path(__file__).with_name("crash_handler.c")
+# A log may have a prefix on each line, and some releases leave out the address.
+_FRAME = re.compile(
+    r"frame #(?P<number>\d+): (?P<function>.+?) \+ (?P<offset>0x[0-9a-f]+|0) \((?:0x[0-9a-f]+ in )?(?P<library>.+)\)"
+)
+_SYMBOL = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [TtWwi] ([^@\n]+)", re.MULTILINE)
+_OF_NVFUSER = re.compile(r"libnvfuser\w*\.so|/nvfuser\w*/")
+_OF_THE_LANGUAGE = re.compile(r"/lib(c|stdc\+\+)\.so")
+
+
+class Frame(NamedTuple):
+    number: int
+    function: str
+    offset: str
+    """Into the function or, where that is unknown, into the library."""
+    library: str
+
+    @property
+    def is_nvfusers(self) -> bool:
+        return "nvfuser::" in self.function or bool(_OF_NVFUSER.search(self.library))
+
+
+def crash_handler() -> Path:
+    """The library that makes a probe print its stack as it crashes. It is built on first use."""
+    mark = hashlib.sha256(_HANDLER.read_bytes()).hexdigest()[:16]
+    built = cache_root() / "devices" / f"{mark}-crashes" / f"handler-{platform.machine()}.so"
+    if not built.exists():
+        with changing_cache():
+            built.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=built.parent) as scratch:
+                partial = Path(scratch, built.name)
+                run_compiler(["-shared", "-o", str(partial), str(_HANDLER), "-ldl"], Path(scratch))
+                partial.replace(built)
+    return built
+
+
+def first_stack(text: str) -> list[Frame]:
+    """The frames of the first stack in a text, innermost first. Of nested errors, that is the cause's."""
+    frames: list[Frame] = []
+    for found in _FRAME.finditer(text):
+        if frames and int(found["number"]) <= frames[-1].number:
+            break
+        frames.append(Frame(int(found["number"]), found["function"], found["offset"], found["library"]))
+    return frames
+
+
+def with_names(text: str) -> str:
+    """The text with a name for each unknown frame that its library's symbols cover. Those must be on this machine."""
+
+    def named(frame: re.Match[str]) -> str:
+        library, offset = frame["library"], int(frame["offset"], 16)
+        # The symbols of torch's libraries take seconds to read.
+        if frame["function"] != UNKNOWN or not (_OF_NVFUSER.search(library) or _OF_THE_LANGUAGE.search(library)):
+            return frame[0]
+        functions = _functions_of(library)
+        # A frame holds where its call returns to, which is past the end of a function that ends in that call.
+        inside = offset - (frame["number"] != "0")
+        at = bisect.bisect_right(functions, inside, key=lambda function: function[0]) - 1
+        if at < 0 or inside >= functions[at][1]:
+            return frame[0]
+        start, _, name = functions[at]
+        return frame[0].replace(f"{UNKNOWN} + {frame['offset']}", f"{name} + {offset - start:#x}", 1)
+
+    return _FRAME.sub(named, text)
+
+
+@functools.lru_cache(maxsize=4)
+def _functions_of(library: str) -> list[tuple[int, int, str]]:
+    """The start, the end and the demangled name of each function. A stripped library lists only what it exports."""
+    listed = ""
+    for table in ([], ["--dynamic"]):
+        command = ["nm", "--demangle", "--defined-only", "--print-size", "--no-sort", *table, "--", library]
+        with contextlib.suppress(OSError):
+            listed = listed or subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+    found = ((int(start, 16), int(size, 16), name) for start, size, name in _SYMBOL.findall(listed))
+    return sorted((start, start + size, name) for start, size, name in found)
