@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 
 from fuseir.ir import Fusion
+from fuseir.read import pass_domains
 from fuseir.read.blocks import Block
 from fuseir.read.body import read_body
 from fuseir.read.garbled import judged, shows_overlap
@@ -37,6 +38,7 @@ class Assembler:
         self._parsed: OrderedDict[tuple[object, ...], tuple[Fusion, bool]] = OrderedDict()
         self._size = self._unsettled = 0
         self._earlier: dict[str | None, tuple[Block, Fusion]] = {}
+        self._domains: dict[str | None, Block] = {}
         self.waiting: dict[str | None, Fusion] = {}
         """For each worker, a fusion whose segments have yet to come."""
         self.saw_overlap = False
@@ -44,7 +46,9 @@ class Assembler:
     def _read(self, block: Block, context: str, read: Callable[[Block], Fusion]) -> Fusion:
         """Parse a block, unless it was parsed lately after the same `context`."""
         stage = "" if block.has_segments else block.stage
-        key = (block.text, block.closed, block.interrupted, block.overlaps, stage, block.skipped, context)
+        # Most passes change nothing, and which of them printed a body makes no difference to reading it.
+        kind = "pass" if ":" in stage else stage
+        key = (block.text, block.closed, block.interrupted, block.overlaps, kind, block.skipped, context)
         if key not in self._parsed:
             self._parsed[key] = _best_reading(block, read), shows_overlap(block)
             self._size += len(block.text)
@@ -52,6 +56,7 @@ class Assembler:
                 self._size -= len(str(self._parsed.popitem(last=False)[0][0]))
         self._parsed.move_to_end(key)
         fusion, overlaps = self._parsed[key]
+        fusion = fusion._replace(stage=stage) if kind == "pass" else fusion
         self._unsettled = _MOST_THREADS if overlaps else max(self._unsettled - 1, 0)
         self.saw_overlap = self.saw_overlap or overlaps
         # The stages that have a header are printed before any thread starts.
@@ -59,7 +64,10 @@ class Assembler:
         return judged(block, fusion) if is_exposed else fusion
 
     def add(self, block: Block) -> Iterator[Fusion]:
-        waiting = self.waiting.pop(block.worker, None)
+        if block.stage == pass_domains.STAGE:
+            self._domains[block.worker] = block
+            return
+        waiting, domains = self.waiting.pop(block.worker, None), self._domains.pop(block.worker, None)
         before, earlier = self._earlier.get(block.worker, (None, None))
         if block.has_segments:
             context = before.text if waiting and before else ""
@@ -72,7 +80,12 @@ class Assembler:
         if waiting is not None:
             yield waiting
         context = before.text if before and block.text[0] == "%" else ""
-        fusion = self._read(block, context, lambda one: read_body(one, earlier))
+        context += f"{block.stage}{domains.text}" if domains else ""
+
+        def read(one: Block) -> Fusion:
+            return read_body(one, earlier, domains and pass_domains.read_pass_domains(domains, block.stage))
+
+        fusion = self._read(block, context, read)
         fusion = fusion._replace(line=block.line, worker=block.worker)
         self._earlier[block.worker] = block, fusion
         if block.stage == "segmented":

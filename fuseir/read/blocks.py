@@ -22,7 +22,7 @@ _LISTED = re.compile(r"T\d+[_\[]|[a-z]+\d+\b|-?\d|Outputs:|%kernel|(?:double|flo
 _STATEMENT = re.compile(r"= \S|T\d+_.*\] = |[bdfi]\d+ = .*;$")
 _LISTS_A_VALUE = re.compile(r"^(?:T\d+[_\[]|[bdfi]\d+\b)", re.M)
 _CLOSING = re.compile(r"\}(?:\s*//.*|\s*[^\w\s,{}()\[\]].*|\s+[A-Z].*)?")
-_MOST_FOREIGN_LINES = 40
+MOST_FOREIGN_LINES = 40
 """How many lines that are not IR, in a row, end a dump that has no closing brace."""
 AFTER_A_DUMP = re.compile(r"Fusion (?:before|after|IR|Un-|Dump)|Concretized Fusion|FusionDefinition|DynamicTransform")
 _DEDUPLICATED = "x across cluster]"
@@ -116,7 +116,7 @@ class Collector:
 
     def _skip(self, bare: str, number: int, ends_it: bool) -> bool:
         self.foreign_lines += 1
-        self.done = ends_it or self.foreign_lines > _MOST_FOREIGN_LINES
+        self.done = ends_it or self.foreign_lines > MOST_FOREIGN_LINES
         if not self.done:
             self.skipped.append((number, bare))
         return False

@@ -7,6 +7,7 @@ from fuseir.ir import Domains, Fusion, Output, Style, Tensor
 from fuseir.ir.graph import defined, tensors
 from fuseir.ops.scaled import with_global_scales
 from fuseir.read.blocks import Block
+from fuseir.read.pass_domains import PassDomains
 from fuseir.read.recovery import with_hidden_operands, with_inputs_and_outputs
 from fuseir.read.statements import ELISION, Lines, StatementReader, skipped_line
 from fuseir.read.transforms import layout_from, read_domains
@@ -41,11 +42,17 @@ def style_of(text: str) -> Style:
     return Style(bool(found[1]), bool(found[2])) if found else Style()
 
 
-def read_body(block: Block, earlier: Fusion | None) -> Fusion:
-    """Make a fusion of a block. `earlier` is the one before it in the log, which may list what this one does not."""
+def read_body(block: Block, earlier: Fusion | None, apart: PassDomains | None = None) -> Fusion:
+    """Make a fusion of a block. `earlier` is the one before it in the log, which may list what this one does not.
+
+    `apart` is what the pass printed of it by itself.
+    """
     sections = _sections(block)
     diagnostics = [*block.diagnostics, *(skipped_line(line, number) for number, line in block.skipped)]
     domains = read_domains(sections.get("transforms", []), diagnostics)
+    if apart:
+        domains = domains or dict(apart.domains)
+        diagnostics += apart.diagnostics
     reader = StatementReader(domains)
     inputs = tuple(value for _, value in reader.read_list(sections.get("inputs", []), reader.diagnostics))
     listed = reader.read_list(sections.get("outputs", []), reader.diagnostics)

@@ -15,6 +15,7 @@ _ORDER = (
     *("math", "before-concretization", "concretized", "before", "after"),
     *("preseg", "before-segmentation", "segmented"),
 )
+_FIRST_PASS, _LAST_PASS = "before:PreSegmenter", "after:PreSegmenter"
 _MOST_SCRIPTS = 64
 """How many scripts with a dump's inputs and outputs are compared with it, the nearest first."""
 
@@ -60,6 +61,12 @@ def _is_alike(earlier: Op, later: Op) -> bool:
 
 
 def _follows(a: Fusion, b: Fusion) -> bool:
+    if a.stage.startswith(("before:", "after:")) and a.stage != _LAST_PASS and b.stage.startswith("after:"):
+        # The headers vouch for these two, whatever a pass did to the ops or a crash to the text.
+        names = ([value.name for value in fusion.inputs] for fusion in (a, b))
+        return next(names) == next(names) or any(first_error(fusion.diagnostics) for fusion in (a, b))
+    if (a.stage, b.stage) == ("concretized", _FIRST_PASS) and first_error(b.diagnostics):
+        return True
     both_after_passes = a.stage.startswith("after:") and b.stage.startswith("after:")
     in_order = _position(a) < _position(b) < len(_ORDER) or both_after_passes
     return in_order and _same_inputs(a, b, by_name=True) and _shares_its_ops(a, b)
@@ -79,6 +86,19 @@ def stages_of(fusions: Sequence[Fusion], index: int) -> list[Fusion]:
     return [*reversed(list(chain(range(index - 1, -1, -1)))), *chain(range(index + 1, len(fusions)))]
 
 
+def compilations(fusions: Sequence[Fusion]) -> list[list[int]]:
+    """The positions of each compilation's printed stages, in the order in which the compilations began."""
+    found: list[list[int]] = []
+    latest: dict[str | None, list[int]] = {}
+    for at, fusion in enumerate(fusions):
+        if is_printed(fusion):
+            if fusion.worker not in latest or not _follows(fusions[latest[fusion.worker][-1]], fusion):
+                found.append([])
+                latest[fusion.worker] = found[-1]
+            latest[fusion.worker].append(at)
+    return found
+
+
 def _layouts_between_segments(fusion: Fusion, other: Fusion) -> dict[str, Layout]:
     """The layouts that a stage after the passes prints for what one segment hands to another."""
     if fusion.domains or other.stage not in ("preseg", "before-segmentation"):
@@ -90,7 +110,8 @@ def _layouts_between_segments(fusion: Fusion, other: Fusion) -> dict[str, Layout
 
 def _from_stage(fusion: Fusion, other: Fusion) -> Fusion:
     """Take the arguments that had to be guessed, and the layouts, from another stage that shows them."""
-    made_by = producers(other.ops)
+    has_guesses = fusion.ops is not other.ops and any(op.assumed for op in fusion.ops)
+    made_by = producers(other.ops) if has_guesses else {}
 
     def resolve(op: Op) -> Op:
         same = made_by.get(op.out.name) if op.assumed else None
@@ -101,7 +122,7 @@ def _from_stage(fusion: Fusion, other: Fusion) -> Fusion:
 
     inputs = {value.name: other.layouts[value.name] for value in fusion.inputs if value.name in other.layouts}
     layouts = {**_layouts_between_segments(fusion, other), **inputs, **fusion.layouts}
-    return fusion._replace(ops=tuple(map(resolve, fusion.ops)), layouts=layouts)
+    return fusion._replace(ops=tuple(map(resolve, fusion.ops)) if has_guesses else fusion.ops, layouts=layouts)
 
 
 def _known_from(fusion: Fusion, script: Fusion, pairs: Pairs) -> dict[str, Op]:
@@ -197,10 +218,30 @@ def _with_script(fusion: Fusion, earlier: Sequence[Fusion], scripts: Sequence[Fu
 
 def with_context(fusions: Sequence[Fusion], index: int) -> Fusion:
     """One fusion of a log, with what the other stages and the scripts in that log add to it."""
-    fusion = fusions[index]
-    if len(fusions) == 1 or fusion.knows_aliases or first_error(fusion.diagnostics):
+    return _completed(fusions[index], stages_of(fusions, index), fusions) if len(fusions) > 1 else fusions[index]
+
+
+def with_contexts(fusions: Sequence[Fusion]) -> list[Fusion]:
+    """Every fusion as `with_context` gives it. The work is done once for a run of passes that changed nothing."""
+    done = list(fusions)
+    scripts = [fusion for fusion in fusions if not is_printed(fusion)]
+    for places in compilations(fusions):
+        for before, at in zip([None, *places], places, strict=False):
+            fusion = fusions[at]
+            if before is not None and _is_a_repeat(fusions[before], fusion):
+                done[at] = done[before]._replace(stage=fusion.stage, line=fusion.line)
+            else:
+                done[at] = _completed(fusion, [fusions[other] for other in places if other != at], scripts)
+    return done
+
+
+def _is_a_repeat(a: Fusion, b: Fusion) -> bool:
+    return a.ops is b.ops and _position(a) == _position(b) and a._replace(stage=b.stage, line=b.line) == b
+
+
+def _completed(fusion: Fusion, stages: Sequence[Fusion], fusions: Sequence[Fusion]) -> Fusion:
+    if fusion.knows_aliases or first_error(fusion.diagnostics):
         return fusion
-    stages = stages_of(fusions, index)
     for other in stages:
         fusion = _from_stage(fusion, other)
     scripts = _candidates(fusion, fusions)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from fuseir.read import pass_domains
 from fuseir.read.blocks import AFTER_A_DUMP, LOOKS_LIKE_IR, OPENING, Block, Collector, is_unfinished
 from fuseir.read.prefixes import SAMPLE_LINES, Prefix, learn_prefix, worker_named
 
@@ -54,6 +55,7 @@ class Scanner:
         self.lone_ends: list[int] = []
         """The first few lines that close a body which no line opened."""
         self._tail = self._held = ""
+        self._markers: tuple[str, ...] = _MARKERS
         self._has_plain_speaker = False
         """Whether a dump with no prefix has been open together with one that has a prefix."""
         self._overlaps = False
@@ -76,11 +78,11 @@ class Scanner:
         """Yield the blocks that end in `chunk`, which must hold whole lines."""
         chunk, self._held = self._held + chunk, ""
         position, start = 0, -1
-        upcoming = dict.fromkeys(_MARKERS, -1)
+        upcoming: dict[str, int] = {}
         while position < len(chunk):
             if not self._open:
-                for marker, found in upcoming.items():
-                    if found < position:
+                for marker in self._markers:
+                    if upcoming.get(marker, -1) < position:
                         upcoming[marker] = found if (found := chunk.find(marker, position)) >= 0 else len(chunk)
                 start = chunk.rfind("\n", 0, min(upcoming.values())) + 1
                 self.line += chunk.count("\n", position, start)
@@ -89,7 +91,7 @@ class Scanner:
                     break
                 if not self._overlaps and (repeat := self._repeat(chunk, position)):
                     raw, block, speaker = repeat
-                    stage = "" if block.has_segments else _stage(self._before(chunk, position, speaker))
+                    stage = "" if block.has_segments else self._stage_at(chunk, position, speaker)
                     yield block._replace(line=self.line, stage=stage)
                     self.line += raw.count("\n")
                     position += len(raw)
@@ -114,6 +116,13 @@ class Scanner:
         for collector in self._open.values():
             if block := collector.block(at_end=True):
                 yield block
+
+    def _stage_at(self, chunk: str, position: int, speaker: Speaker) -> str:
+        stage = _stage(self._before(chunk, position, speaker))
+        if ":" in stage:
+            # Each marker slows the search, so only a log of passes pays for these.
+            self._markers = (*_MARKERS, *pass_domains.MARKERS)
+        return stage
 
     def _before(self, chunk: str, position: int, speaker: Speaker) -> Iterator[str]:
         """The lines that a speaker printed lately, latest first."""
@@ -187,6 +196,10 @@ class Scanner:
         if opening := OPENING.search(line):
             is_own = speaker is None or text is not line
             self._start(chunk, position, opening[1], speaker if is_own else None)
+        elif speaker not in self._open and (first := pass_domains.opening_in(line)):
+            worker = worker_named(speaker[1]) if speaker else None
+            self._open[speaker] = pass_domains.DomainCollector(first, self.line, pass_domains.STAGE, worker, False)
+            self._latest = speaker
         elif collector is None and "} // %kernel" in line and len(self.lone_ends) < 3:
             self.lone_ends.append(self.line)
         return ended
@@ -209,7 +222,7 @@ class Scanner:
         return ended
 
     def _start(self, chunk: str, position: int, opening: str, speaker: Speaker) -> None:
-        stage = _stage(self._before(chunk, position, speaker))
+        stage = self._stage_at(chunk, position, speaker)
         worker = worker_named(speaker[1]) if speaker else None
         self._open[speaker] = Collector(opening, self.line, stage, worker, self._overlaps)
         self._overlaps = False

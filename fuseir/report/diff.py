@@ -34,6 +34,27 @@ def _verdict(difference: Difference, everything: bool) -> str:
     return f"different: {text}"
 
 
+def _in_one_line(change: Change) -> str:
+    before, after = change.before, change.after
+    if before is None or after is None:
+        return "".join(f"{sign} {place.text}" for sign, place in (("-", before), ("+", after)) if place)
+    if before.text != after.text or not change.details:
+        return f"~ {after.text}, was {before.text.removeprefix(f'{after.name} = ')}"
+    return f"~ {after.name}: " + "; ".join(f"{what} {old} -> {new}" for what, old, new, _ in change.details)
+
+
+def short_diff(difference: Difference, most: int) -> list[str]:
+    """At most `most` lines, one for each change: `+` added, `-` removed, `~` changed. The last counts any rest."""
+    changes = difference.changes or difference.inherited
+    # That an op reads a new tensor says less than what makes that tensor.
+    changes = changes if len(changes) <= most else tuple(sorted(changes, key=lambda change: change.kind == "changed"))
+    shown = changes if len(changes) <= most else changes[: max(most - 1, 0)]
+    lines = [plain(_in_one_line(change)).replace("\n", " ") for change in shown]
+    rest = Counter(change.kind for change in changes[len(shown) :])
+    tally = ", ".join(f"{number:,} {kind}" for kind, number in rest.items())
+    return [*lines, *([f"and {tally}" if lines else tally] if rest else [])][:most]
+
+
 def diff_text(difference: Difference, everything: bool = False, coloured: bool = False) -> str:
     """The text of a difference. With `everything`, it also lists what only follows from a change."""
     lines = [f"--- {difference.before}", f"+++ {difference.after}"]

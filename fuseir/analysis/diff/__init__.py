@@ -18,8 +18,11 @@ from fuseir.ops.brief import brief
 from fuseir.words import listing
 
 
-def diff(a: Fusion, b: Fusion, names: tuple[str, str] = ("A", "B")) -> Difference:
-    """What changed from `a` to `b`. `names` stand for the two in messages."""
+def diff(a: Fusion, b: Fusion, names: tuple[str, str] = ("A", "B"), one_compilation: bool = False) -> Difference:
+    """What changed from `a` to `b`. `names` stand for the two in messages.
+
+    With `one_compilation`, they are two of its stages. One release printed both, so another spelling is a change too.
+    """
     mixed = is_printed(a) != is_printed(b)
     graphs = []
     for fusion, name in zip((a, b), names, strict=True):
@@ -29,7 +32,7 @@ def diff(a: Fusion, b: Fusion, names: tuple[str, str] = ("A", "B")) -> Differenc
         except FuseirError as failure:
             failure.source = name
             raise
-    found = Comparison(graphs[0], graphs[1], match(graphs[0], graphs[1]), mixed)
+    found = Comparison(graphs[0], graphs[1], match(graphs[0], graphs[1], one_compilation), mixed, one_compilation)
     found.compare_ops()
     boundary.compare_layouts(found)
     boundary.compare_outputs(found)

@@ -42,9 +42,13 @@ def is_immaterial(name: str, p: Op, q: Op, mixed: bool) -> bool:
     return False
 
 
+def operator_of(op: Op) -> str:
+    return str(op.args.get("op") or op.spelling)
+
+
 def is_respelled(p: Op, q: Op) -> bool:
     """Whether one op has `fmax` or `fmin` for the `max` or `min` of the other. Only some releases tell them apart."""
-    u, v = (str(op.args.get("op") or op.spelling) for op in (p, q))
+    u, v = operator_of(p), operator_of(q)
     return _OPERATORS.get(u) == v or _OPERATORS.get(v) == u
 
 

@@ -55,8 +55,8 @@ def _side(graph: Graph, table: Table, identities: list[Hashable], mixed: bool) -
 class Comparison:
     """Collects the changes between two paired graphs. `mixed` means that only one is a dump, with nvFuser's axes."""
 
-    def __init__(self, a: Graph, b: Graph, partner: dict[int, int], mixed: bool) -> None:
-        self.table, self.partner, self.mixed = Table(), partner, mixed
+    def __init__(self, a: Graph, b: Graph, partner: dict[int, int], mixed: bool, one_compilation: bool) -> None:
+        self.table, self.partner, self.mixed, self.one_compilation = Table(), partner, mixed, one_compilation
         back = {y: x for x, y in partner.items()}
         self.a = _side(a, self.table, list(range(len(a.ops))), mixed)
         self.b = _side(b, self.table, [back.get(y, ~y) for y in range(len(b.ops))], mixed)
@@ -126,7 +126,9 @@ class Comparison:
 
     def _arguments(self, node: int, p: Op, q: Op, resized: bool) -> Iterator[tuple[Detail, bool]]:
         ours, theirs = arguments.of(p), arguments.of(q)
-        if arguments.is_respelled(p, q):
+        if arguments.is_respelled(p, q) and self.one_compilation:
+            yield Detail("op", arguments.operator_of(p), arguments.operator_of(q)), False
+        elif arguments.is_respelled(p, q):
             self.respelled.append(p.out.name)
         for name in sorted(ours.keys() | theirs.keys()):
             u, v = ours.get(name), theirs.get(name)
@@ -230,6 +232,8 @@ class Comparison:
                 for (what, aspect), ours, theirs in zip(_AXIS_ASPECTS.items(), left, right, strict=True):
                     if ours != theirs:
                         yield aspect, Detail(f"{what} of axis {at}", brief(s), brief(t))
+            elif self.one_compilation and isinstance(s.size, Const) != isinstance(t.size, Const):
+                yield "size", Detail(f"size of axis {at}", brief(s), brief(t))
 
     def _domains(self, place: Hashable, u: Tensor, v: Tensor, ours: Domains, theirs: Domains) -> _Differences:
         self.move_to((place, "domains"))
@@ -239,3 +243,6 @@ class Comparison:
             repeats = s.source in (u.axes, ()) and t.source in (v.axes, ())
             if s[:2] != t[:2] and not repeats:
                 yield "size" if s.structure == t.structure else "mark", Detail(what, s.text, t.text)
+            elif what == "allocation domain" and bool(s.source) != bool(t.source):
+                # Even in the usual order, it binds the scheduler to that order.
+                yield "mark", Detail(what, s.text, t.text)

@@ -8,6 +8,8 @@ from fuseir.ir import Axis, Domains, Tensor, Transform
 from fuseir.ops.brief import brief
 from fuseir.words import listing
 
+_FLAGS = {True: "t", False: "f", None: "n"}
+
 
 class Part(NamedTuple):
     structure: list[Any]
@@ -22,7 +24,7 @@ class Part(NamedTuple):
 def _text(item: Any) -> str:
     if isinstance(item, Transform):
         return item.template.replace("%", "%%").replace("@", "%s") % tuple(map(brief, item.parts))
-    return brief(item)
+    return _FLAGS[item] if item is None or isinstance(item, bool) else brief(item)
 
 
 def domain_parts(terms: Terms, tensor: Tensor, block: Domains) -> dict[str, Part]:

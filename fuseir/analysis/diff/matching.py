@@ -146,8 +146,11 @@ class _Matcher:
                 self.pair(*seed)
 
 
-def match(a: Graph, b: Graph) -> dict[int, int]:
-    """Pair the nodes of two graphs, giving the node of `b` for each node of `a` that has one."""
+def match(a: Graph, b: Graph, keeps_names: bool = False) -> dict[int, int]:
+    """Pair the nodes of two graphs, giving the node of `b` for each node of `a` that has one.
+
+    With `keeps_names`, `b` was made from `a`, so an op that is still there is likely to have its name.
+    """
     matcher = _Matcher(a, b)
     inputs = range(len(a.fusion.inputs)), range(len(b.fusion.inputs))
     by_position = inputs[0] == inputs[1]
@@ -165,6 +168,9 @@ def match(a: Graph, b: Graph) -> dict[int, int]:
     labels, kinds = (a.labels, b.labels), (a.kinds, b.kinds)
     twins = matcher.equal_keys(matcher.unpaired(0), matcher.unpaired(1), whole)
     matcher.spread([matcher.same_slot(whole), matcher.among(matcher.users, whole)], twins[::-1])
+    for x in matcher.unpaired(0) if keeps_names else ():
+        if (y := b.node.get(a.ops[x].out.name)) is not None and a.kinds[x] == b.kinds[y]:
+            matcher.pair(x, y)
     matcher.pair_unique(up)
     matcher.pair_unique(down)
     matcher.spread(
@@ -177,7 +183,7 @@ def match(a: Graph, b: Graph) -> dict[int, int]:
             matcher.beyond(matcher.users, labels),
             matcher.among(matcher.operands, kinds),
             matcher.among(matcher.users, kinds),
-            matcher.same_slot(None),
+            *([] if keeps_names else [matcher.same_slot(None)]),
         ]
     )
     for x, y in matcher.equal_keys(inputs[0], inputs[1], labels):
