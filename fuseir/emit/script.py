@@ -27,21 +27,21 @@ from fuseir.releases.versions import is_label
 MODULES = {"direct": "nvfuser_direct", "legacy": "nvfuser"}
 
 
-def _layout(fusion: Fusion, tensor: Tensor, example: Example, broadcast: Sequence[bool]) -> Layout:
+def declaration(fusion: Fusion, tensor: Tensor, example: Example, writer: Writer) -> tuple[list[int], Layout]:
+    """The sizes that an input is defined with, -1 for a symbolic one, and its layout."""
+    shape = [-1 if (size := constant(writer.expanded(axis.size))) is None else size for axis in tensor.dims]
+    broadcast = [axis.kind == "b" or size == 1 for axis, size in zip(tensor.dims, shape, strict=True)]
     known = fusion.layouts.get(tensor.name)
     if known is None:
-        return layout_of(example.shape or (), example.stride or (), broadcast)
+        return shape, layout_of(example.shape or (), example.stride or (), broadcast)
     flags = zip(memory_order(known.stride_order, tensor.rank), known.contiguity, strict=True)
-    return known._replace(contiguity=tuple(None if broadcast[axis] else bool(flag) for axis, flag in flags))
+    return shape, known._replace(contiguity=tuple(None if broadcast[axis] else bool(flag) for axis, flag in flags))
 
 
 def _definition(fusion: Fusion, value: Tensor | Scalar, example: Example, writer: Writer) -> str:
     if isinstance(value, Scalar):
         return f"fd.define_scalar(None, dtype={writer.text(DataType(value.dtype))})"
-    shape = [-1 if (size := constant(writer.expanded(axis.size))) is None else size for axis in value.dims]
-    layout = _layout(
-        fusion, value, example, [axis.kind == "b" or size == 1 for axis, size in zip(value.dims, shape, strict=True)]
-    )
+    shape, layout = declaration(fusion, value, example, writer)
     options = (
         f"shape={writer.text(list(shape))}, contiguity={writer.text(list(layout.contiguity))}, "
         f"dtype={writer.text(DataType(value.dtype))}"
@@ -53,15 +53,18 @@ def _definition(fusion: Fusion, value: Tensor | Scalar, example: Example, writer
     return f"fd.define_tensor({options})"
 
 
+def as_written(fusion: Fusion) -> Sequence[Op]:
+    """Its ops in the order of their calls. A dump is in dependency order, and tensor numbers give that one back."""
+    if not is_printed(fusion):
+        return fusion.ops
+    return in_order(fusion.ops, lambda op: number(op.out.name) if isinstance(op.out, Tensor) else -1)[0]
+
+
 def _body(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
     writer = Writer(fusion, sizes, target)
     for value, example in zip(fusion.inputs, sizes.examples, strict=True):
         writer.define_input(value, _definition(fusion, value, example, writer))
-    # A dump is in dependency order. Tensor numbers give back the order in which it was written.
-    ops: Sequence[Op] = fusion.ops
-    if is_printed(fusion):
-        ops, _ = in_order(ops, lambda op: number(op.out.name) if isinstance(op.out, Tensor) else -1)
-    for op in ops:
+    for op in as_written(fusion):
         writer.define(op)
     for value, into, order in fusion.outputs:
         if into is not None:

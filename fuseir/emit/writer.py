@@ -14,7 +14,7 @@ from fuseir.ir.arithmetic import LinearSum, constant, without_cancelling
 from fuseir.ir.graph import number, producers, tensors, with_dead_ends_returned
 from fuseir.ir.values import fold
 from fuseir.ops import SPECS, refusal, scalar_op
-from fuseir.ops.calls import Call, Composite, DataType, Defined, Item, Scope, Variable, Vector, literal
+from fuseir.ops.calls import Call, Composite, DataType, Defined, Item, Scope, Variable, Vector, literal, ops_call
 from fuseir.ops.spec import Unsupported
 from fuseir.ops.target import Target
 
@@ -26,14 +26,14 @@ class _Scalars(dict[Any, str]):
 
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
-        self.sources: dict[Any, tuple[str, int]] = {}
+        self.sources: dict[Any, tuple[Tensor, int]] = {}
 
     def __contains__(self, key: object) -> bool:
         return super().__contains__(key) or key in self.sources
 
     def __missing__(self, key: Any) -> str:
         tensor, dim = self.sources[key]
-        self[key] = self.writer.temporary(f"fd.ops.size({tensor}, dim={dim})", key)
+        self[key] = self.writer.temporary(self.writer.text(ops_call("size", tensor, dim=dim)), key)
         return self[key]
 
 
@@ -109,8 +109,16 @@ class Writer:
         if not (isinstance(name, str) and _VARIABLE.fullmatch(name)):
             name = f"{'S' if name else 'T'}{self._counter}"
             self._counter += 1
+        return self.assign(name, text)
+
+    def assign(self, name: str, text: str) -> str:
+        """Write the statement that sets a variable, and return the variable."""
         self.lines.append(f"{name} = {text}")
         return name
+
+    def assign_outputs(self, op: Op, text: str) -> None:
+        names = (value.name if value.name in self.scope.needed else "_" for value in op.outputs)
+        self.assign(", ".join(names), text)
 
     def _dtype(self, dtype: str) -> str:
         name = dtypes.DTYPES[dtype].frontend if dtype in dtypes.DTYPES else None
@@ -124,6 +132,9 @@ class Writer:
         if isinstance(value, Scalar):
             is_written = value.name in self._scalars
             return self._scalars[value.name] if is_written else self.text(integer(self.scope.number(value)))
+        return self.constant(value)
+
+    def constant(self, value: Const) -> str:
         # Both frontends take a bare True for an integer.
         if value.dtype == "bool" or value.dtype not in (dtypes.of_number(value.value), "index"):
             return f"fd.define_scalar({literal(value.value)}, dtype={self._dtype(value.dtype)})"
@@ -136,9 +147,9 @@ class Writer:
         )
         if expr.kind == "set" or is_widening:
             return operands[0]
-        return self.temporary(self._emit(scalar_op(expr, Scalar("a size", expr.dtype))), self._names.get(expr, "S"))
+        return self.temporary(self.call_for(scalar_op(expr, Scalar("a size", expr.dtype))), self._names.get(expr, "S"))
 
-    def _emit(self, op: Op) -> str:
+    def call_for(self, op: Op) -> str:
         emit = SPECS[op.kind].emit
         if isinstance(emit, Unsupported):
             raise refusal(op, "emit", emit)
@@ -155,19 +166,17 @@ class Writer:
         for dim, size in enumerate(tensor.shape):
             size = self.expanded(size)
             if isinstance(size, Scalar) or (also_expressions and isinstance(size, Expr) and size.names):
-                self._scalars.sources.setdefault(size.name if isinstance(size, Scalar) else size, (tensor.name, dim))
+                self._scalars.sources.setdefault(size.name if isinstance(size, Scalar) else size, (tensor, dim))
 
     def define(self, op: Op) -> None:
         """Write the statement for an op, if it has one."""
         if not has_call(op, self.scope):
             return
         try:
-            text = self._emit(op)
+            text = self.call_for(op)
         except FuseirError as failure:
             raise failure.at(op.line) from None
-        self.lines.append(
-            f"{', '.join(value.name if value.name in self.scope.needed else '_' for value in op.outputs)} = {text}"
-        )
+        self.assign_outputs(op, text)
         for value in op.results:
             if value.name in self.scope.needed:
                 self._offer_sizes(value)

@@ -11,9 +11,9 @@ from fuseir.ir.layout import storage_size, strides_for
 from fuseir.ops.calls import literal
 from fuseir.ops.spec import torch, torch_dtype
 
-_WHOLE_RANGE = (1, 10)
+WHOLE_RANGE = (1, 10)
 """Random integers leave out 0, so that they can divide."""
-_SCALE_BYTES = (124, 130)
+SCALE_BYTES = (124, 130)
 """The exponents of the powers of two from 1/8 to 4."""
 
 
@@ -27,7 +27,7 @@ class _Recipe(NamedTuple):
 def _from_bytes(example: Example, shape: tuple[int, ...]) -> _Recipe:
     """For packed fp4, to which torch converts nothing, and for scales that have neither a sign nor a zero."""
     name = example.dtype or ""
-    bounds = _SCALE_BYTES if name == "float8_e8m0fnu" else (0, 0) if example.bounds == (0, 0) else (0, 256)
+    bounds = SCALE_BYTES if name == "float8_e8m0fnu" else (0, 0) if example.bounds == (0, 0) else (0, 256)
     raw = _recipe(Example(dtype="uint8", device=example.device, bounds=bounds), shape)
     return _Recipe(
         f"{raw.code}.view(torch.{name})", lambda source: raw.make(source).to(torch.uint8).view(torch_dtype(name))
@@ -58,7 +58,7 @@ def _recipe(example: Example, shape: tuple[int, ...]) -> _Recipe:
         stand_in = _recipe(example._replace(dtype="int64" if name == "uint64" else "float32"), shape)
         return stand_in._replace(code=f"{stand_in.code}.to(torch.{name})")
     if category in (dtypes.BOOL, dtypes.INTEGER):
-        low, high = map(int, bounds or (_WHOLE_RANGE if category == dtypes.INTEGER else (0, 2)))
+        low, high = map(int, bounds or (WHOLE_RANGE if category == dtypes.INTEGER else (0, 2)))
         code = f"torch.randint({low}, {high}, {shape}, {options})"
         return _Recipe(code, lambda source: torch.randint(low, high, shape, generator=source))
     wide = "float32" if dtypes.is_narrow(name) else name
