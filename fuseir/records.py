@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from fuseir.changes import Difference
 from fuseir.diagnostics import Diagnostic
+from fuseir.explanations import Blame
 from fuseir.ir import Fusion
 from fuseir.words import count
 
@@ -207,3 +208,5 @@ class Reduction(NamedTuple):
     sanitize: bool = False
     checks_itself: bool = False
     """Whether the script ends in an assertion that its wrong result fails."""
+    blame: Blame | None = None
+    """What is at fault in the script, by its lines. None for a command whose output shows no error of nvFuser's."""

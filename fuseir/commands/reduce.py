@@ -36,6 +36,7 @@ def reduce(
 
     Example: fuseir reduce repro.py --nvfuser 0.2.22 -o small.py
     """
+    from fuseir.report.blame import blame_lines
     from fuseir.report.reduce import reduction_json, reduction_markdown, summary
     from fuseir.workflows.reduce import reduction
     from fuseir.workflows.reduce.files import files_beside
@@ -48,6 +49,8 @@ def reduce(
     with Terminal() as terminal:
         found = reduction.reduce(selection, probing, searching, terminal, ablate, script, report)
     writing.write(reduction_markdown(found, command), found.files.report)
+    for line in blame_lines(found.blame) if found.blame else ():
+        terminal.notify(line)
     terminal.notify(f"reduced {summary(found)}; the report is in {found.files.report}")
     if format == "script":
         terminal.say(wrong_ending(output, format), selection.source)

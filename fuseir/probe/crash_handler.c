@@ -38,8 +38,6 @@ static void on_crash(int number) {
 }
 
 void fuseir_watch_for_crashes(void) {
-  /* How far the dumps got tells the stage, so none of them may be lost with the process. */
-  setvbuf(stdout, NULL, _IOLBF, 0);
   /* The first call loads the unwinder, which a handler must not. */
   backtrace(frames, 1);
   sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL);

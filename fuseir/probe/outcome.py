@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from fuseir.probe.signature import same_failure
 from fuseir.records import Kind, Segment
@@ -80,6 +80,19 @@ class Outcome:
         fields["signatures"] = tuple(data["signatures"])
         fields["milliseconds"] = tuple(data["milliseconds"])
         return cls(**fields)
+
+
+class Failure(NamedTuple):
+    """A way to fail, such as every smaller case must keep in a reduction."""
+
+    signature: str | None
+    """None for a command that says yes by exiting with 0."""
+    exit_code: int | None = None
+
+    def is_in(self, outcome: Outcome) -> bool:
+        if outcome.kind == "unavailable" or outcome.exit_code != self.exit_code:
+            return False
+        return self.signature is None or outcome.fails_like(self.signature)
 
 
 def segments_in(dump: str) -> tuple[Segment, ...]:

@@ -12,6 +12,7 @@ _ASSERTION = re.compile(
     r"(?:[Pp]lease (?:report|file) [^\n]*?\.(?=\s|$))?"
 )
 _RAISED = re.compile(r"^Exception raised from (?P<function>.+?) at (?P<path>.+?):\d+", re.MULTILINE)
+_OF_TORCH = re.compile(r"/(aten|c10|torch)/")
 _VALUES = r"(?s:.{0,2000}?) vs (?s:.{0,2000}?)\.(?: |$)"
 # What nvFuser's macros have put before the author's message, in one release or another.
 _PREAMBLE = re.compile(
@@ -81,7 +82,17 @@ def renewed(signatures: tuple[str, ...], message: str) -> tuple[str, ...]:
 
 def is_nvfuser_check(message: str) -> bool:
     found = _ASSERTION.search(message) or _RAISED.search(message)
-    return bool(found and not re.search(r"/(aten|c10|torch)/", found["path"]))
+    return bool(found and not _OF_TORCH.search(found["path"]))
+
+
+def source_of(message: str) -> str | None:
+    """The file of nvFuser's that raised an error, from the root of its repository. Of nested errors, the cause's."""
+    # The cause is told first, and a wrapper only quotes it.
+    found = _RAISED.search(message) or next(reversed(list(_ASSERTION.finditer(message))), None)
+    if found is None or _OF_TORCH.search(found["path"]):
+        return None
+    inside = re.search(r"(?:^|/)(csrc/.*)", found["path"]) or re.search(r".*(?:^|/)(python/.*)", found["path"])
+    return inside[1] if inside else found["path"]
 
 
 def hides_its_cause(message: str) -> bool:

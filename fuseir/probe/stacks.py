@@ -4,15 +4,19 @@ import bisect
 import contextlib
 import functools
 import hashlib
+import itertools
 import platform
 import re
 import subprocess
 import tempfile
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from fuseir.probe.devices.library import run_compiler
 from fuseir.releases.cache import cache_root, changing_cache
+from fuseir.words import count
 
 UNKNOWN = "<unknown function>"
 _HANDLER = Path(__file__).with_name("crash_handler.c")
@@ -23,6 +27,9 @@ _FRAME = re.compile(
 _SYMBOL = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [TtWwi] ([^@\n]+)", re.MULTILINE)
 _OF_NVFUSER = re.compile(r"libnvfuser\w*\.so|/nvfuser\w*/")
 _OF_THE_LANGUAGE = re.compile(r"/lib(c|stdc\+\+)\.so")
+_RAISING = re.compile(r"nvf(Check|Error)Fail|torch(Check|InternalAssert)Fail|c10::Error::Error")
+_BINDING = re.compile(r"pybind11::|PythonBindings")
+_LEAST_REPEATS = 4
 
 
 class Frame(NamedTuple):
@@ -35,6 +42,22 @@ class Frame(NamedTuple):
     @property
     def is_nvfusers(self) -> bool:
         return "nvfuser::" in self.function or bool(_OF_NVFUSER.search(self.library))
+
+    @property
+    def name(self) -> str:
+        """The function without its parameters, or the library and the offset."""
+        if self.function == UNKNOWN:
+            return f"{self.library.rpartition('/')[2]}+{self.offset}"
+        name = self.function.replace("(anonymous namespace)::", "").removesuffix(" [clone .cold]")
+        # A pass is named only by a template's argument.
+        name = name if "OptimizationPass<" in name else _without(r"(?<!operator)(?<!operator<)<[^<>]*>", name)
+        return _without(r"(?<!operator)\([^()]*\)( const)?", name).strip()
+
+
+def _without(nested: str, text: str) -> str:
+    while (shorter := re.sub(nested, "", text)) != text:
+        text = shorter
+    return text
 
 
 def crash_handler() -> Path:
@@ -59,6 +82,24 @@ def first_stack(text: str) -> list[Frame]:
             break
         frames.append(Frame(int(found["number"]), found["function"], found["offset"], found["library"]))
     return frames
+
+
+def shortened(frames: Sequence[Frame]) -> tuple[str, ...]:
+    """The names of the frames below Python, without those that raise the error, and with a recursion told once."""
+    outermost = max((at for at, frame in enumerate(frames) if frame.is_nvfusers), default=len(frames))
+    kept = itertools.takewhile(lambda frame: not _BINDING.search(frame.name), frames[: outermost + 1])
+    frames = list(itertools.dropwhile(lambda frame: _RAISING.search(frame.name), kept))
+    times = Counter(frame[1:] for frame in frames)
+    names: list[str] = []
+    seen: set[object] = set()
+    last = frames[0].number - 1 if frames else 0
+    for frame in frames:
+        if frame[1:] not in seen or times[frame[1:]] < _LEAST_REPEATS:
+            names += [f"({count(frame.number - last - 1, 'more frame')} of recursion)"] * (frame.number > last + 1)
+            names.append(frame.name)
+            last = frame.number
+        seen.add(frame[1:])
+    return tuple(names)
 
 
 def with_names(text: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from fuseir.probe.job import options_for_shell
 from fuseir.records import Ablation, Reduction
+from fuseir.report.blame import blame_markdown
 from fuseir.report.markdown import code_block, code_span
 from fuseir.report.terminal import plain
 from fuseir.version import __version__
@@ -24,6 +25,7 @@ def summary(found: Reduction) -> str:
 def reduction_json(found: Reduction) -> dict[str, Any]:
     data = {key: value for key, value in found._asdict().items() if key not in _NOT_IN_JSON}
     data["ablation"] = found.ablation and [ablation._asdict() for ablation in found.ablation]
+    data["blame"] = found.blame and found.blame.to_json()
     data["environment"] = dict(found.environment)
     data["files"] = {key: path and str(path) for key, path in found.files._asdict().items()}
     return {**data, "fuseir": __version__}
@@ -47,6 +49,8 @@ def reduction_markdown(found: Reduction, command: str | None) -> str:
     if found.message.strip():
         title = "Difference from torch" if found.outcome == "mismatch" else "Error"
         lines += ["", f"### {title}", "", code_block(_shortened(found.message), "text")]
+    if found.blame:
+        lines += ["", "### Blame", "", *blame_markdown(found.blame)]
     if found.ablation is not None:
         lines += ["", "### Options", "", *_ablation_lines(found.ablation)]
     return "\n".join(lines) + "\n"

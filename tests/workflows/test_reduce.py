@@ -16,13 +16,13 @@ from random_fusions import random_fusion
 from benchmarks.reducers import SQUARE_LINEAR, buried
 from fuseir.ops.target import Target
 from fuseir.probe.devices.compile_only import CompileOnly
-from fuseir.probe.outcome import Outcome
+from fuseir.probe.outcome import Failure, Outcome
 from fuseir.probe.runner import Runner
 from fuseir.read import read_text
 from fuseir.workflows.reduce.case import Case
 from fuseir.workflows.reduce.confirm import Confirmed, suspect_segments
 from fuseir.workflows.reduce.moves import minimise
-from fuseir.workflows.reduce.probes import Failure, Prober
+from fuseir.workflows.reduce.probes import Prober
 from fuseir.workflows.reduce.search import Search
 
 ROOT = Path(__file__).parents[2]

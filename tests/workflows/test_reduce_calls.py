@@ -16,14 +16,14 @@ from fuseir.analysis.sizes import sized
 from fuseir.ops.target import Target
 from fuseir.probe.devices.compile_only import CompileOnly
 from fuseir.probe.job import Job
-from fuseir.probe.outcome import Outcome
+from fuseir.probe.outcome import Failure, Outcome
 from fuseir.read import read_text
 from fuseir.workflows.reduce.calls import with_calls_of
 from fuseir.workflows.reduce.case import Case
 from fuseir.workflows.reduce.confirm import Confirmed, suspect_segments
 from fuseir.workflows.reduce.cuts import without_ops
 from fuseir.workflows.reduce.moves import minimise
-from fuseir.workflows.reduce.probes import Failure, Prober
+from fuseir.workflows.reduce.probes import Prober
 from fuseir.workflows.reduce.search import Search
 
 SPLIT_CAT = """

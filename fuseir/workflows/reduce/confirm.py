@@ -15,11 +15,11 @@ from fuseir.ir.graph import dead_ends, with_dead_ends_returned
 from fuseir.ops.inference import Mismatch
 from fuseir.ops.target import Target
 from fuseir.probe.classify import lacks_api
-from fuseir.probe.outcome import Outcome
+from fuseir.probe.outcome import Failure, Outcome
 from fuseir.probe.signature import errors_by_segment, signatures_of
 from fuseir.read import read_text
 from fuseir.workflows.reduce.case import Case
-from fuseir.workflows.reduce.probes import Failure, Prober
+from fuseir.workflows.reduce.probes import Prober
 from fuseir.workflows.select.segment import segment_of
 
 _FEW_SEGMENTS = 4

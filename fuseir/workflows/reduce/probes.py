@@ -13,22 +13,10 @@ from fuseir.probe.job import Job, host_of, nvfuser_settings
 from fuseir.probe.journal import digest
 from fuseir.probe.outcome import Outcome
 from fuseir.probe.service import Probes
+from fuseir.probe.verdict import OTHER_KIND, OTHER_VALUES
 from fuseir.releases.release import Release
 from fuseir.workflows.reduce.case import Case
 from fuseir.workflows.reduce.values import Values
-
-
-class Failure(NamedTuple):
-    """What every smaller case must do too."""
-
-    signature: str | None
-    """None for a command that says yes by exiting with 0."""
-    exit_code: int | None = None
-
-    def is_in(self, outcome: Outcome) -> bool:
-        if outcome.kind == "unavailable" or outcome.exit_code != self.exit_code:
-            return False
-        return self.signature is None or outcome.fails_like(self.signature)
 
 
 class Prober(NamedTuple):
@@ -98,4 +86,10 @@ def _located(outcome: Outcome) -> Outcome:
     places = {"input": "in an input afterwards", "output": "in an output"}
     place = places.get(outcome.message.partition(" ")[0])
     signature = f"{str(outcome.signature).removesuffix(f' {place}')} {place}" if place else "outputs differ in number"
+    return replace(outcome, signature=signature, signatures=(signature,))
+
+
+def without_place(outcome: Outcome) -> Outcome:
+    """A mismatch with the signature that a plain run gives it."""
+    signature = OTHER_VALUES if str(outcome.signature).startswith(OTHER_VALUES) else OTHER_KIND
     return replace(outcome, signature=signature, signatures=(signature,))

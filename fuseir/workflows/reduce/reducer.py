@@ -6,11 +6,11 @@ from concurrent.futures import Executor
 from typing import NamedTuple
 
 from fuseir.diagnostics import FuseirError
-from fuseir.probe.outcome import Outcome
+from fuseir.probe.outcome import Failure, Outcome
 from fuseir.workflows.reduce.case import Case
 from fuseir.workflows.reduce.confirm import Confirmed, confirm, no_failure, require_discerning, suspect_segments
 from fuseir.workflows.reduce.moves import minimise
-from fuseir.workflows.reduce.probes import Failure, Prober
+from fuseir.workflows.reduce.probes import Prober
 from fuseir.workflows.reduce.search import Search
 
 RUNS = 4

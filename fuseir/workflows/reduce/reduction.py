@@ -23,7 +23,7 @@ from fuseir.workflows.coverage import say_by_chance
 from fuseir.workflows.loading import Loaded, load
 from fuseir.workflows.options import Listener, Probing, Searching, Selection, located_in, open_release
 from fuseir.workflows.placement import OBSTACLES, as_asked, device_of, is_cpu, with_values
-from fuseir.workflows.reduce.ablate import ablate as try_options
+from fuseir.workflows.reduce.blaming import blame_reduced, try_options
 from fuseir.workflows.reduce.case import Case
 from fuseir.workflows.reduce.confirm import Confirmed, Passed, first_cases
 from fuseir.workflows.reduce.files import choose_files
@@ -127,12 +127,8 @@ def _reduce_on(probing: Probing, task: _Task, listener: Listener, is_second: boo
                 reducer = Reducer(threads, jobs, pattern, watcher.confirmed, watcher.show)
                 found = reducer.reduce(cases, _probers(plain, cases[0], loaded.tensors), where, _quick(plain))
                 watcher.save(best := found.best)
-                ablations = None
-                if ablate:
-                    tried = try_options(
-                        best, found.prober, found.failure, found.tries, threads, lambda: watcher.show(best)
-                    )
-                    ablations = tuple(tried)
+                ablations = try_options(found, threads, lambda: watcher.show(best)) if ablate else None
+                blamed = blame_reduced(found, ablations, jobs, listener)
                 if shown := with_check(found):
                     found = found._replace(outcome=shown.outcome)
                     watcher.write(shown.script)
@@ -145,6 +141,7 @@ def _reduce_on(probing: Probing, task: _Task, listener: Listener, is_second: boo
         on=None if by_itself else probing.on,
         sanitize=probing.sanitize,
         checks_itself=shown is not None,
+        blame=blamed,
     )
     if command is not None or device.is_hardware or found.is_flaky:
         journal.discard()

@@ -1,0 +1,57 @@
+"""A blame, as lines for a terminal and as Markdown for a bug tracker."""
+
+from collections.abc import Callable
+
+from fuseir.explanations import Blame, Stage
+from fuseir.report.markdown import code_block, code_span
+from fuseir.report.terminal import plain
+from fuseir.words import clipped
+
+_STAGES: dict[Stage | None, str] = {
+    "define": "the definition",
+    "concretize": "concretization",
+    "pass": "a pre-segmenter pass",
+    "segment": "the segmenter",
+    "schedule": "scheduling",
+    "lower": "lowering",
+    "kernel": "the kernel",
+    None: "an unknown stage",
+}
+_MOST_FRAMES, _FRAME_WIDTH = 12, 116
+
+
+def headline(blame: Blame, name: Callable[[str], str] = str) -> str:
+    """Such as `lowering, segment 1 (pointwise), T15`. `name` marks up nvFuser's names."""
+    parts = [f"the pass {name(blame.pass_name)}" if blame.pass_name else _STAGES[blame.stage]]
+    if blame.segment is not None:
+        parts.append(f"segment {blame.segment}" + (f" ({name(blame.scheduler)})" if blame.scheduler else ""))
+    line = f"line {blame.line}" if blame.line else ""
+    parts += [f"{name(blame.tensor)}{line and f' ({line})'}" if blame.tensor else line]
+    return ", ".join(filter(None, parts))
+
+
+def _facts(blame: Blame, name: Callable[[str], str]) -> list[str]:
+    facts = [f"raised in {', '.join(map(name, blame.files))}"] if blame.files else []
+    if blame.options is not None:
+        cures = " or ".join(map(name, blame.options))
+        facts.append(f"cured by {cures}" if cures else "no single option of nvFuser's cures it")
+    return facts
+
+
+def blame_lines(blame: Blame, whole_stack: bool = False) -> list[str]:
+    """What is to blame, the cures, how it was found, and the innermost frames."""
+    lines = [f"blame: {headline(blame)}", *(f"  {text}" for text in (*_facts(blame, str), *blame.evidence))]
+    if blame.stack:
+        shown = blame.stack if whole_stack or len(blame.stack) <= _MOST_FRAMES + 1 else blame.stack[:_MOST_FRAMES]
+        lines += ["  native stack, innermost first:", *(f"    {clipped(frame, _FRAME_WIDTH)}" for frame in shown)]
+        lines += [f"    and {len(blame.stack) - len(shown)} more, which --json lists"] * (shown != blame.stack)
+    return list(map(plain, lines))
+
+
+def blame_markdown(blame: Blame) -> list[str]:
+    facts = [f"To blame: {headline(blame, code_span)}", *_facts(blame, code_span)]
+    lines = [f"- {fact[0].upper()}{fact[1:]}" for fact in facts]
+    lines += ["", code_block(plain("\n".join(blame.evidence)), "text")] if blame.evidence else []
+    if blame.stack:
+        lines += ["", "The native stack, innermost first:", "", code_block(plain("\n".join(blame.stack)), "text")]
+    return lines

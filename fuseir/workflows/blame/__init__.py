@@ -1,0 +1,6 @@
+"""What is to blame for an error, a crash or a wrong result."""
+
+from fuseir.workflows.blame.logs import blame_log
+from fuseir.workflows.blame.runs import blame
+
+__all__ = ["blame", "blame_log"]
