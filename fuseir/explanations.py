@@ -9,8 +9,8 @@ from fuseir.words import count
 
 Stage = Literal["define", "concretize", "pass", "segment", "schedule", "lower", "kernel"]
 """The steps of nvFuser's pipeline, in their order."""
-Basis = Literal["log", "probe", "ir"]
-"""Where a reason is from: nvFuser's log of this fusion, its answer about a part of it, or the IR alone."""
+Basis = Literal["log", "probe", "ir", "guess"]
+"""Where a reason is from: nvFuser's log, that and probes of parts, a rule that always holds, or a look at the ops."""
 
 
 class Carried(NamedTuple):
