@@ -6,9 +6,10 @@ import fuseir.check
 import fuseir.rewrite  # noqa: F401
 from fuseir.api.calls import FuseirWarning
 from fuseir.api.fusions import check, emit, evaluate, guard, read, read_all
-from fuseir.api.workflows import bisect, diff, reduce, rewrite, run
+from fuseir.api.workflows import bisect, diff, explain, reduce, rewrite, run
 from fuseir.changes import Difference
 from fuseir.diagnostics import Diagnostic, FuseirError
+from fuseir.explanations import Explanation
 from fuseir.ir import Fusion
 from fuseir.records import Bisection, Evaluation, Progress, Reduction, Run
 from fuseir.version import __version__
@@ -18,6 +19,7 @@ __all__ = [
     "Diagnostic",
     "Difference",
     "Evaluation",
+    "Explanation",
     "FuseirError",
     "FuseirWarning",
     "Fusion",
@@ -30,6 +32,7 @@ __all__ = [
     "diff",
     "emit",
     "evaluate",
+    "explain",
     "guard",
     "read",
     "read_all",

@@ -1,5 +1,6 @@
 """What `explain` finds, as values. The fields have the names of the keys in its JSON."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from fuseir.changes import Difference
@@ -151,6 +152,8 @@ class Explanation(NamedTuple):
     """How far it looked: nothing was run, or nvFuser went as far as its segments, its kernels or their values."""
     stages: tuple[Fusion, ...] = ()
     """The IR that nvFuser printed, in order. Names and positions in the other fields are those of its last stages."""
+    lines: Mapping[str, int] = {}
+    """For a tensor of nvFuser's, the line of the user's file that makes it, where that is known."""
     diagnostics: tuple[Diagnostic, ...] = ()
 
     def __repr__(self) -> str:
@@ -168,4 +171,6 @@ class Explanation(NamedTuple):
             "cuts": [cut.to_json() for cut in self.cuts],
             "passes": [one.to_json() for one in self.passes],
             "blame": self.blame and self.blame.to_json(),
+            "lines": dict(self.lines),
+            "diagnostics": [found.to_json() for found in self.diagnostics],
         }

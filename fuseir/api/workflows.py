@@ -7,9 +7,10 @@ from concurrent.futures import Executor
 from fuseir.api.calls import RELEASES, WHICH, Caller, Execute, Inputs, Source, public, selection_of
 from fuseir.changes import Difference
 from fuseir.diagnostics import FuseirError, first_error
+from fuseir.explanations import Explanation
 from fuseir.ir import Fusion
 from fuseir.records import Bisection, Progress, Reduction, Run
-from fuseir.workflows.options import Probing, Searching, Selection
+from fuseir.workflows.options import Probing, Question, Searching, Selection
 
 
 def _as_meant(probing: Probing) -> Probing:
@@ -41,6 +42,36 @@ def run(
 
     caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
     found = run(selection_of(source, inputs, fusion=fusion, execute=execute), probing, caller, cuda)
+    return found._replace(diagnostics=caller.also(found.diagnostics))
+
+
+@public(fusion=WHICH)
+def explain(
+    source: Source,
+    inputs: Inputs | None = None,
+    *,
+    on: str | None = None,
+    nvfuser: str | None = None,
+    cuts: bool = False,
+    passes: bool = False,
+    blame: bool = False,
+    fusion: int | str | None = None,
+    execute: Execute = False,
+    jobs: int = 1,
+    api: str = "auto",
+    gpu: str | None = None,
+    sanitize: bool = False,
+    timeout: float = 600,
+    memory: float = 16,
+    executor: Executor | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> Explanation:
+    """Say why a fusion is cut where it is, what each pass did to it, and what is to blame if it fails."""
+    from fuseir.workflows.explain import explain
+
+    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
+    selection = selection_of(source, inputs, fusion=fusion, execute=execute)
+    found = explain(selection, probing, caller, Question(cuts, passes, blame), jobs)
     return found._replace(diagnostics=caller.also(found.diagnostics))
 
 

@@ -94,6 +94,18 @@ class Searching(NamedTuple):
             raise FuseirError("bad-usage", f"--match is not a regular expression: {failure}") from None
 
 
+class Question(NamedTuple):
+    """The parts of an explanation that are asked for in full. With none, it has each in short."""
+
+    cuts: bool = False
+    passes: bool = False
+    blame: bool = False
+
+    @property
+    def needs_kernels(self) -> bool:
+        return self.blame or not (self.cuts or self.passes)
+
+
 class Listener:
     """Hears what a workflow has to say while it runs. This base ignores it all."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fuseir.diagnostics import Diagnostic, FuseirError, first_error, note, warning
 from fuseir.records import Evaluation, Progress, Run
@@ -13,7 +13,10 @@ from fuseir.workflows.placement import as_asked, device_of, is_cpu, with_values
 
 if TYPE_CHECKING:
     from fuseir.analysis.sizes import Sized
-    from fuseir.probe.job import Extra
+    from fuseir.probe.job import Extra, Job
+    from fuseir.probe.service import Probes
+    from fuseir.probe.trial import Trial
+    from fuseir.releases.release import Release
 
 
 def run(
@@ -30,16 +33,15 @@ def run(
             raise FuseirError("bad-usage", "--nvfuser, --gpu and --save-cuda go with `--on compile`, `cpu` or `gpu`")
         return _on_torch(load_guarded(selection, listener, needs_layout=False), listener)
 
-    from fuseir.analysis.check.acceptance import require_accepted
     from fuseir.analysis.replay import numbered
     from fuseir.probe.outcome import Outcome
     from fuseir.probe.service import Probes
-    from fuseir.workflows.coverage import by_chance, can_compare
-    from fuseir.workflows.replay import as_filed, other_hardware
-    from fuseir.workflows.room import require_room
+    from fuseir.workflows.coverage import by_chance
+    from fuseir.workflows.replay import other_hardware
 
     probing = probing._replace(on=on)
-    device, limits = device_of(probing), probing.limits()
+    device = device_of(probing)
+    probing.limits()  # Bad ones are refused before anything is read or installed.
     if needs_results and not device.has_values:
         raise FuseirError("bad-usage", f"`--on {on}` computes no values to save: use `--on torch`, `cpu` or `gpu`")
 
@@ -50,16 +52,8 @@ def run(
             why = failure.diagnostic
             details = Outcome("unavailable", message=why.message, device=str(device)).to_json()
             return Run("unavailable", str(device), message=why.message, details=details, diagnostics=(why,))
-        trial = load_guarded(selection, listener, needs_layout=True).trial(probing.api, listener)
-        if is_cpu(device):
-            with located_in(selection.file):
-                require_room(trial.given, probing)
-        probing = as_filed(probing, trial.fusion, selection.source, listener)
-        device, release = device_of(probing), open_release(probing.nvfuser, listener)
-        with located_in(selection.file):
-            require_accepted(trial.fusion, release.apis)
-        probes.warm(job := probes.job(release, device, limits))
-        compare = device.has_values and can_compare(trial, limits, selection.source, listener)
+        trial, release, job, compare = set_up(selection, probing, probes, listener)
+        device = job.device
         wanted: dict[Extra, bool] = {"kernels": keep_cuda, "results": device.has_values}
         job = job._replace(keep=tuple(extra for extra in wanted if wanted[extra]))
         waiting = listener.waiting(f"running nvFuser on the {device}") if is_cpu(device) else contextlib.nullcontext()
@@ -73,8 +67,7 @@ def run(
         message = f"the failure is in {numbered(trial.calls, outcome.call)}"
         listener.say([note("failed-call", message, trial.calls[outcome.call].call.line)], selection.source)
     fits = not any(replay.misfit for replay in trial.calls)
-    name = f"{release.label} in {release.name}" if release.stamp else release.name
-    facts: dict[str, Any] = {"nvfuser": name, "commit": release.commit, "api": outcome.api}
+    facts: dict[str, Any] = {"nvfuser": release.title, "commit": release.commit, "api": outcome.api}
     has_finished = outcome.kind in ("ok", "mismatch")
     names = [output.value.name for output in trial.fusion.outputs]
     unchecked = [] if not (device.has_values and has_finished) else by_chance(trial.fusion) if compare else names
@@ -92,6 +85,36 @@ def run(
         cuda=outcome.kernels,
         details={**outcome.to_json(), **facts},
     )
+
+
+class Setting(NamedTuple):
+    """What it takes to try one fusion in one release."""
+
+    trial: Trial
+    release: Release
+    blank: Job
+    """For `trial.job` to fill in."""
+    compare: bool
+    """Whether its values can be compared with torch's."""
+
+
+def set_up(selection: Selection, probing: Probing, probes: Probes, listener: Listener) -> Setting:
+    """Load a fusion, settle its release and the model of its GPU, and start to load that release."""
+    from fuseir.analysis.check.acceptance import require_accepted
+    from fuseir.workflows.coverage import can_compare
+    from fuseir.workflows.replay import as_filed
+    from fuseir.workflows.room import require_room
+
+    trial = load_guarded(selection, listener, needs_layout=True).trial(probing.api, listener)
+    if is_cpu(device_of(probing)):
+        with located_in(selection.file):
+            require_room(trial.given, probing)
+    probing = as_filed(probing, trial.fusion, selection.source, listener)
+    device, release, limits = device_of(probing), open_release(probing.nvfuser, listener), probing.limits()
+    with located_in(selection.file):
+        require_accepted(trial.fusion, release.apis)
+    probes.warm(job := probes.job(release, device, limits))
+    return Setting(trial, release, job, device.has_values and can_compare(trial, limits, selection.source, listener))
 
 
 def _on_torch(loaded: Loaded, listener: Listener) -> Run:

@@ -21,9 +21,8 @@ def with_stage_dumps(job: Job, release: Release) -> Job:
     """The job, with the IR of each stage up to the segments in its outcome's `dump`."""
     options = ["fusion_ir_concretized", "fusion_ir_preseg"]
     options += ["pre_segmenter_logging"] if release.date >= _PASS_LOGS_SINCE else []
-    return job._replace(keep=tuple(dict.fromkeys((*job.keep, "output")))).with_options(
-        {"NVFUSER_DUMP": ",".join(options)}
-    )
+    keeping = job._replace(keep=tuple(dict.fromkeys((*job.keep, "output"))))
+    return keeping.with_options({"NVFUSER_DUMP": ",".join(options)})
 
 
 def compilations_in(dump: str) -> list[list[Fusion]]:

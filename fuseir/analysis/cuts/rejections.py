@@ -175,14 +175,14 @@ def ops_in_prose(ops: Sequence[Op]) -> str:
 class _Fields(dict[str, str]):
     """Fills the fields of a meaning from the ops of a part, and remembers the tensors that it has named."""
 
-    def __init__(self, flow: Flow, part: Part, quoted: Sequence[str]) -> None:
-        self._flow, self._part, self._quoted = flow, part, quoted
+    def __init__(self, flow: Flow, part: Part, within: Part | None, quoted: Sequence[str]) -> None:
+        self._flow, self._part, self._within, self._quoted = flow, part, within, quoted
         self.named: dict[str, None] = {}
 
     def __missing__(self, field: str) -> str:
         ops = self._flow.ops(self._part)
         if field == "outputs":
-            names = self._preferred([tensor.name for tensor in self._flow.outputs(self._part)], least=2)
+            names = self._preferred([tensor.name for tensor in self._flow.outputs(self._part, self._within)])
             self.named |= dict.fromkeys(names)
             return in_prose(names, _MOST_NAMED)
         if field in ("reader", "operand"):
@@ -193,25 +193,27 @@ class _Fields(dict[str, str]):
             self.named |= dict.fromkeys([reader.tensors[0].name, reader.out.name])
             return ops_in_prose([reader]) if field == "reader" else reader.tensors[0].name
         fits, none = _SUBJECTS[field]
-        names = self._preferred(names_of(list(filter(fits, ops))), least=2)
+        names = self._preferred(names_of(list(filter(fits, ops))))
         self.named |= dict.fromkeys(names)
         return ops_in_prose([self._flow.made_by[name] for name in names]) if names else none
 
-    def _preferred(self, names: list[str], least: int) -> list[str]:
-        """Those that nvFuser has named, if it has named enough of them."""
+    def _preferred(self, names: list[str]) -> list[str]:
+        """Those that nvFuser has named, if it has named a pair."""
         quoted = [name for name in names if name in self._quoted]
-        return quoted if len(quoted) >= least else names
+        return quoted if len(quoted) > 1 else names
 
 
 def meaning_of(said: str) -> Meaning:
     return next((meaning for meaning in MEANINGS if re.search(meaning.pattern, said)), _OTHER)
 
 
-def worded(kind: str, flow: Flow, part: Part, basis: Basis, rejection: Rejection | None = None) -> Reason:
-    """The reason of this kind, about the ops of a part."""
+def worded(
+    kind: str, flow: Flow, part: Part, basis: Basis, rejection: Rejection | None = None, within: Part | None = None
+) -> Reason:
+    """The reason of this kind, about the ops of a part. `within` is the larger part that it was cut out of."""
     meaning = next((known for known in MEANINGS if known.kind == kind), _OTHER)
     scheduler, said = rejection or (None, "")
-    fields = _Fields(flow, part, _TENSOR.findall(said))
+    fields = _Fields(flow, part, within, _TENSOR.findall(said))
     text = meaning.words.format_map(fields)
     quote = clipped(_TENSOR.sub(r"\1", said).partition(" Resize: ")[0], _LONGEST_QUOTE)
     return Reason(kind, text, basis, scheduler, quote or None, tuple(fields.named))
