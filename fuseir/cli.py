@@ -14,7 +14,21 @@ from fuseir.commands.process import prepare_streams
 from fuseir.commands.writing import checking_outputs, write
 from fuseir.version import __version__
 
-COMMANDS = ("parse", "check", "guard", "emit", "run", "explain", "rewrite", "diff", "view", "bisect", "reduce", "dump", "releases")
+COMMANDS = (
+    "parse",
+    "check",
+    "guard",
+    "emit",
+    "run",
+    "explain",
+    "rewrite",
+    "diff",
+    "view",
+    "bisect",
+    "reduce",
+    "dump",
+    "releases",
+)
 
 
 class _Commands(Mapping[str, Any]):

@@ -11,6 +11,14 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def in_bytes(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
+
+
 def listing(items: Sequence[str], most: int = 16) -> str:
     return ", ".join(items[:most]) + (f", and {len(items) - most:,} more" if len(items) > most else "")
 

@@ -43,6 +43,11 @@ class Release:
         """What `nvfuser.version()` says."""
         return f"{self.version}+git{self.commit}" if self.commit else self.version
 
+    @property
+    def title(self) -> str:
+        """How a report names it. The user's own is named by its version and its Python."""
+        return f"{self.label} in {self.name}" if self.stamp else self.name
+
     def api(self, wanted: str | None = None) -> Api:
         """The Python API to emit for: the `wanted` one if it works here, else legacy while it lasts."""
         if wanted == "direct" and "direct" in self.apis and self.date >= DIRECT_API_USABLE:

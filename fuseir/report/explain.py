@@ -85,7 +85,8 @@ def _table(segments: Sequence[SegmentSummary], whole: bool) -> list[str]:
         return listing([value.name for value in values if value.type.endswith("]")], 99 if whole else 4) or "nothing"
 
     rows = [
-        (f"segment {at}", one.scheduler, _RUNS_AS[one.runs_as], count(len(one.ops), "op")) for at, one in enumerate(segments)
+        (f"segment {at}", one.scheduler, _RUNS_AS[one.runs_as], count(len(one.ops), "op"))
+        for at, one in enumerate(segments)
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = []

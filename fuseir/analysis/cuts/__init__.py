@@ -91,7 +91,7 @@ class Segmentation:
         for pair in joined:
             groups.join(pair)
         segments = self.fusion.segments
-        readers = defaultdict(list)
+        readers: defaultdict[str, list[int]] = defaultdict(list)
         for at, segment in enumerate(segments):
             for value in segment.inputs:
                 readers[value.name] += [at] if isinstance(value, Tensor) else []

@@ -125,7 +125,9 @@ MEANINGS = (
     Meaning("no-input", r"not supported with no input", "{reductions} would be in a kernel with no input"),
     Meaning("resharding", r"is resharding", "data moves between GPUs here"),
     Meaning("scatter", r"(?i)scatter", "nvFuser fuses only the plainest form of {library}"),
-    Meaning("symbolic-size", r"Symbolic dimension", "nvFuser fuses {library} only along an axis whose size is a constant"),
+    Meaning(
+        "symbolic-size", r"Symbolic dimension", "nvFuser fuses {library} only along an axis whose size is a constant"
+    ),
     Meaning("block-quantize", r"Block Quantization", "the kernel could not be laid out as block quantization needs"),
 )
 _OTHER = Meaning("other", "", "no scheduler takes the two as one kernel")

@@ -23,6 +23,9 @@ from fuseir.workflows.loading import select, standard_input, stream_fusions
 from fuseir.workflows.options import Listener, Selection, located_in
 from fuseir.workflows.select import position
 
+_HEADER_LINES = 2
+"""How far above a stage's first line its header may be."""
+
 
 class Transcript:
     """A file's fusions, and the text between them, which has the segmenter's log and the errors."""
@@ -62,7 +65,7 @@ class Transcript:
         self, places: Sequence[int], selection: Selection | None = None, said: list[Diagnostic] | None = None
     ) -> Explanation:
         """What the log shows of one compilation. `selection` has the user's facts about its last stage."""
-        from fuseir.workflows.blame import blame_log, failure_in
+        from fuseir.workflows.blame import blame_log
 
         scripts = [fusion for fusion in self.fusions if not is_printed(fusion)]
         stages = with_contexts([*(self.fusions[at] for at in places), *scripts])[: len(places)]
@@ -73,9 +76,8 @@ class Transcript:
             if unread := first_error(last.diagnostics):
                 said.append(unread._replace(severity="warning"))
         before, after = self._text_around(places)
-        blame, failure = blame_log(stages, after), failure_in(after)
-        found = Explanation(failure.kind if failure else None, passes=passes_in(stages), blame=blame)
-        found = found._replace(signature=failure.signature, message=failure.message) if failure else found
+        blame = blame_log(stages, after)
+        found = Explanation(blame and "error", passes=passes_in(stages), blame=blame)
         if last.segments:
             origins = origins_of(stages, None)
             segmentation = Segmentation(last, read_attempts(before, last.worker), origins)
@@ -106,12 +108,11 @@ class Transcript:
         start = max((end for _, end in spans if end < first.line), default=0)
         stop = min((begin for begin, _ in spans if begin > last.line), default=float("inf"))
         self._stream.seek(0)
-        lines = [pair for pair in takewhile(lambda pair: pair[0] < stop, numbered_lines(self._stream)) if pair[0] > start]
+        lines = [
+            pair for pair in takewhile(lambda pair: pair[0] < stop, numbered_lines(self._stream)) if pair[0] > start
+        ]
         before = [line for number, line in lines if number < last.line]
         return before, "\n".join(line for number, line in lines if number >= first.line - _HEADER_LINES)
-
-
-_HEADER_LINES = 2
 
 
 @contextlib.contextmanager

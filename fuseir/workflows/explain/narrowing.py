@@ -76,7 +76,7 @@ class Narrowing:
             yield from (frozenset(piece) for piece in pieces.sets(sorted(rest)).values() if len(piece) > 1)
 
     def _ask(self, part: Part, within: Part) -> set[str]:
-        """The kinds of reason for which nvFuser cuts these ops, as a fusion of their own. None once the probes are up."""
+        """The kinds of reason for which nvFuser cuts these ops, as a fusion of their own, while probes are left."""
         if part not in self._kinds and self._left > 0:
             self._left -= 1 + len(part) // _OPS_PER_PROBE
             try:

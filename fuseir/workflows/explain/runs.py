@@ -117,6 +117,8 @@ def _limits(setting: Setting, outcome: Outcome, logged: Outcome) -> list[Diagnos
             message += f", and the failure is in {numbered(calls, outcome.call)}"
         said.append(note("several-calls", message, calls[outcome.call].call.line))
     if outcome.segments and outcome.segments != logged.segments:
-        message = "the run with nvFuser's logs on was not cut as the run that gave the outcome; the cuts are the former's"
+        message = (
+            "the run with nvFuser's logs on was not cut as the run that gave the outcome; the cuts are the former's"
+        )
         said.append(warning("other-segments", message))
     return said
