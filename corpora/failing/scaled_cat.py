@@ -1,4 +1,4 @@
-"""A product feeds a cat. nvFuser 0.2.22 crashes on it, in its own pad hoisting."""
+"""A product feeds a cat. nvFuser 0.2.22 crashes on it, as it lowers what its own pad hoisting made."""
 
 import torch
 

@@ -9,16 +9,14 @@ import platform
 import re
 import subprocess
 import tempfile
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from fuseir.probe.devices.library import run_compiler
 from fuseir.releases.cache import cache_root, changing_cache
-from fuseir.words import count
 
-UNKNOWN = "<unknown function>"
+_UNKNOWN = "<unknown function>"
 _HANDLER = Path(__file__).with_name("crash_handler.c")
 # A log may have a prefix on each line, and some releases leave out the address.
 _FRAME = re.compile(
@@ -29,7 +27,6 @@ _OF_NVFUSER = re.compile(r"libnvfuser\w*\.so|/nvfuser\w*/")
 _OF_THE_LANGUAGE = re.compile(r"/lib(c|stdc\+\+)\.so")
 _RAISING = re.compile(r"nvf(Check|Error)Fail|torch(Check|InternalAssert)Fail|c10::Error::Error")
 _BINDING = re.compile(r"pybind11::|PythonBindings")
-_LEAST_REPEATS = 4
 
 
 class Frame(NamedTuple):
@@ -40,18 +37,16 @@ class Frame(NamedTuple):
     library: str
 
     @property
-    def is_nvfusers(self) -> bool:
-        return "nvfuser::" in self.function or bool(_OF_NVFUSER.search(self.library))
-
-    @property
     def name(self) -> str:
         """The function without its parameters, or the library and the offset."""
-        if self.function == UNKNOWN:
+        if self.function == _UNKNOWN:
             return f"{self.library.rpartition('/')[2]}+{self.offset}"
-        name = self.function.replace("(anonymous namespace)::", "").removesuffix(" [clone .cold]")
+        name = self.function.replace("(anonymous namespace)::", "").partition(" [clone ")[0]
         # A pass is named only by a template's argument.
         name = name if "OptimizationPass<" in name else _without(r"(?<!operator)(?<!operator<)<[^<>]*>", name)
-        return _without(r"(?<!operator)\([^()]*\)( const)?", name).strip()
+        name = _without(r"(?<!operator)\([^()]*\)( const)?", name).strip()
+        # A template's name begins with its return type.
+        return name if "operator " in name else name.rpartition(" ")[2]
 
 
 def _without(nested: str, text: str) -> str:
@@ -85,21 +80,18 @@ def first_stack(text: str) -> list[Frame]:
 
 
 def shortened(frames: Sequence[Frame]) -> tuple[str, ...]:
-    """The names of the frames below Python, without those that raise the error, and with a recursion told once."""
-    outermost = max((at for at, frame in enumerate(frames) if frame.is_nvfusers), default=len(frames))
-    kept = itertools.takewhile(lambda frame: not _BINDING.search(frame.name), frames[: outermost + 1])
-    frames = list(itertools.dropwhile(lambda frame: _RAISING.search(frame.name), kept))
-    times = Counter(frame[1:] for frame in frames)
-    names: list[str] = []
-    seen: set[object] = set()
-    last = frames[0].number - 1 if frames else 0
-    for frame in frames:
-        if frame[1:] not in seen or times[frame[1:]] < _LEAST_REPEATS:
-            names += [f"({count(frame.number - last - 1, 'more frame')} of recursion)"] * (frame.number > last + 1)
-            names.append(frame.name)
-            last = frame.number
-        seen.add(frame[1:])
-    return tuple(names)
+    """The names of the frames between those that raise the error and Python's. A recursion is told once."""
+    inner = list(itertools.takewhile(lambda frame: not _BINDING.search(frame.function), frames))
+    inner = list(itertools.dropwhile(lambda frame: _RAISING.search(frame.function), inner))
+    named = [at for at, frame in enumerate(inner) if "nvfuser::" in frame.function]
+    inner = inner[: named[-1] + 1] if named else inner
+    depth = inner[-1].number - inner[0].number + 1 if inner else 0
+    if depth == len(inner):
+        return tuple(name for name, _ in itertools.groupby(frame.name for frame in inner))
+    # The handler left out the middle of a very deep stack.
+    near = {frame.name for at, frame in enumerate(inner) if frame.number == inner[0].number + at}
+    names = list(dict.fromkeys(frame.name for frame in inner))
+    return (*names[: len(near)], f"[a recursion among these, {depth:,} frames deep]", *names[len(near) :])
 
 
 def with_names(text: str) -> str:
@@ -108,7 +100,7 @@ def with_names(text: str) -> str:
     def named(frame: re.Match[str]) -> str:
         library, offset = frame["library"], int(frame["offset"], 16)
         # The symbols of torch's libraries take seconds to read.
-        if frame["function"] != UNKNOWN or not (_OF_NVFUSER.search(library) or _OF_THE_LANGUAGE.search(library)):
+        if frame["function"] != _UNKNOWN or not (_OF_NVFUSER.search(library) or _OF_THE_LANGUAGE.search(library)):
             return frame[0]
         functions = _functions_of(library)
         # A frame holds where its call returns to, which is past the end of a function that ends in that call.
@@ -117,7 +109,7 @@ def with_names(text: str) -> str:
         if at < 0 or inside >= functions[at][1]:
             return frame[0]
         start, _, name = functions[at]
-        return frame[0].replace(f"{UNKNOWN} + {frame['offset']}", f"{name} + {offset - start:#x}", 1)
+        return frame[0].replace(f"{_UNKNOWN} + {frame['offset']}", f"{name} + {offset - start:#x}", 1)
 
     return _FRAME.sub(named, text)
 

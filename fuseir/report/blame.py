@@ -1,6 +1,7 @@
 """A blame, as lines for a terminal and as Markdown for a bug tracker."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 
 from fuseir.explanations import Blame, Stage
 from fuseir.report.markdown import code_block, code_span
@@ -38,13 +39,22 @@ def _facts(blame: Blame, name: Callable[[str], str]) -> list[str]:
     return facts
 
 
+def _named(stack: Sequence[str]) -> Iterator[str]:
+    """The frames, with one line for each run of those that a stripped library gives only as offsets."""
+    for library, run in groupby(stack, lambda frame: frame.rpartition("+0x")[0]):
+        frames = list(run)
+        yield from [f"[{len(frames)} frames with no name in {library}]"] if library and len(frames) > 1 else frames
+
+
 def blame_lines(blame: Blame, whole_stack: bool = False) -> list[str]:
     """What is to blame, the cures, how it was found, and the innermost frames."""
     lines = [f"blame: {headline(blame)}", *(f"  {text}" for text in (*_facts(blame, str), *blame.evidence))]
     if blame.stack:
-        shown = blame.stack if whole_stack or len(blame.stack) <= _MOST_FRAMES + 1 else blame.stack[:_MOST_FRAMES]
+        frames = list(blame.stack if whole_stack else _named(blame.stack))
+        shown = frames if whole_stack or len(frames) <= _MOST_FRAMES + 1 else frames[:_MOST_FRAMES]
         lines += ["  native stack, innermost first:", *(f"    {clipped(frame, _FRAME_WIDTH)}" for frame in shown)]
-        lines += [f"    and {len(blame.stack) - len(shown)} more, which --json lists"] * (shown != blame.stack)
+        if shown != frames:
+            lines.append(f"    and {len(frames) - len(shown)} more, which --json lists")
     return list(map(plain, lines))
 
 

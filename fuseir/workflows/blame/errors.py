@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from fuseir.analysis.passes.stages import ALL_PASSES
 from fuseir.explanations import Blame, Stage
 from fuseir.ir import Fusion
 from fuseir.probe.signature import errors_by_segment, same_failure, signatures_of, source_of, without_backtraces
@@ -26,8 +27,9 @@ _FILES: tuple[tuple[Stage, str], ...] = (
     ("segment", r"/fusion_segmenter\."),
     ("lower", r"/device_lower/(pass/|lower2device|validation)|/(index_compute|predicate_compute|codegen)\."),
 )
+IN_A_SEGMENT = ("schedule", "lower", "kernel", None)
+"""The stages that fail, or may have failed, on one segment."""
 _PASS = re.compile(r"OptimizationPass<(?:\w+::)*(\w+)>::runPass|::(\w+)::runPass")
-_ALL_PASSES = "PreSegmenter"
 _IN_A_KERNEL = re.compile(r"fuseir-cpu: fault: |CUDA error: |CUDA_ERROR_|NVRTC compile error")
 _KERNEL = re.compile(r"in kernel (\w+?(?:_g(\d+))?),")
 _TENSOR = re.compile(r"\b(?:T(\d+)(?:_[gls]|\b)|(?<=for )t(\d+)\b)")
@@ -42,7 +44,8 @@ def cause_in(text: str, signature: str | None) -> tuple[int | None, str]:
 
 def _stage_by_stack(functions: Sequence[str]) -> tuple[Stage, str] | None:
     for stage, pattern in _FUNCTIONS:
-        if function := next((one for one in reversed(functions) if re.search(pattern, one)), None):
+        fitting = [one for one in functions if re.search(pattern, one)]
+        if function := next((one for one in reversed(fitting) if ALL_PASSES not in one), next(iter(fitting), None)):
             return stage, f"The stack passes through {function}."
     return None
 
@@ -56,7 +59,7 @@ def _stage_by_text(text: str, file: str | None) -> tuple[Stage, str] | None:
 
 def _pass_in(functions: Sequence[str]) -> str | None:
     names = (found[1] or found[2] for found in map(_PASS.search, functions) if found)
-    return next((name for name in names if name != _ALL_PASSES), None)
+    return next((name for name in names if name != ALL_PASSES), None)
 
 
 def located(text: str, message: str, reached: Reached) -> Blame:
@@ -82,14 +85,17 @@ def located(text: str, message: str, reached: Reached) -> Blame:
     )
 
 
-def failed_segment(whole: Fusion, group: int | None, text: str, reached: Reached) -> tuple[int, str] | None:
-    """The position of the segment that failed, and how that is known. `group` is the id that the error names."""
+def failed_segment(whole: Fusion, group: int | None, text: str, reached: Reached, said: list[str]) -> int | None:
+    """The position of the segment that failed. `group` is the id that the error names."""
     kernel = _KERNEL.search(text)
-    said = f"The fault is in the kernel {kernel[1]}." if kernel else "The error names the segment."
+    said += [f"The fault is in the kernel {kernel[1]}."] if kernel else []
     wanted = int(kernel[2]) if kernel and kernel[2] else group
     if wanted is not None and (named := [at for at, one in enumerate(whole.segments) if one.id == wanted]):
-        return named[0], said
+        return named[0]
+    if len(whole.segments) == 1:
+        return 0
     for at, segment in enumerate(whole.segments):
         if reached.outputs & {value.name for value in segment.outputs}:
-            return at, "It is the segment that nvFuser was compiling, when made to compile one at a time."
-    return (0, said if kernel else "It is the only segment.") if len(whole.segments) == 1 else None
+            said.append("It is the segment that nvFuser was compiling, when made to compile one at a time.")
+            return at
+    return None

@@ -7,8 +7,8 @@ from fuseir.analysis.passes import first_fault
 from fuseir.explanations import Blame
 from fuseir.ir import Fusion
 from fuseir.ir.graph import producers
-from fuseir.workflows.blame.errors import cause_in, failed_segment, located
-from fuseir.workflows.blame.faults import with_fault
+from fuseir.workflows.blame.errors import IN_A_SEGMENT, cause_in, failed_segment, located
+from fuseir.workflows.blame.faults import explains, with_fault
 from fuseir.workflows.blame.progress import Reached, pass_after, passes_printed, reached_in_log
 
 _FAILURE = re.compile(
@@ -27,8 +27,8 @@ def blame_log(stages: Sequence[Fusion], log_text: str) -> Blame | None:
     if failure := _FAILURE.search(log_text):
         found = _of_error(stages, log_text, log_text.rfind("\n", 0, failure.start()) + 1, said)
     fault = first_fault(stages) if stages else None
-    if fault and (found is None or fault.kind == "broken" or found.stage == "kernel"):
-        found = with_fault(found or Blame(), fault, said)._replace(line=fault.line)
+    if fault and (found is None or explains(fault, found)):
+        found = with_fault(found or Blame(), fault, stages[-1], said)._replace(line=fault.line)
     return found and found._replace(evidence=tuple(said))
 
 
@@ -43,11 +43,9 @@ def _of_error(stages: Sequence[Fusion], log: str, start: int, said: list[str]) -
         found = found._replace(pass_name=next(filter(None, (pass_after(reached.passes, one) for one in orders)), None))
         said += ["The log does not name the pass that fails: run the fusion to learn it."] * (not found.pass_name)
     whole = next((stage for stage in reversed(stages) if stage.segments), None)
-    if whole is None or found.stage not in ("schedule", "lower", "kernel", None):
+    if whole is None or found.stage not in IN_A_SEGMENT:
         return found
     maker = producers(whole.ops).get(found.tensor or "")
     found = found._replace(line=maker and maker.line)
-    if segment := failed_segment(whole, group, text, Reached()):
-        said.append(segment[1])
-        return found._replace(segment=segment[0], scheduler=whole.segments[segment[0]].scheduler)
-    return found
+    at = failed_segment(whole, group, text, Reached(), said)
+    return found if at is None else found._replace(segment=at, scheduler=whole.segments[at].scheduler)

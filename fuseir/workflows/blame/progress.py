@@ -4,19 +4,23 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fuseir.analysis.passes.stages import ALL_PASSES
 from fuseir.explanations import Stage
 
 SEGMENT_DUMPS = "fusion_ir_presched,fusion_ir,cuda_kernel"
 """Each segment before and after its scheduler, and its kernel. They are in order only if one thread compiles."""
 SEGMENTS_END = "} //Segmented_Fusion"
-_ALL_PASSES = "PreSegmenter"
 _AFTER_PASS = re.compile(r"Fusion after pass: (\w+)")
 _HEADER = re.compile(
     r"(?P<concretize>Fusion before concretization:)|(?P<concretized>Concretized Fusion:)"
-    rf"|(?P<segment>Fusion after pass: {_ALL_PASSES}|after pre-segmenter optimization passes:)"
-    rf"|(?P<in_passes>Fusion before {_ALL_PASSES}|Fusion after pass: )|(?P<segmented>Segmented_Fusion\{{)"
+    rf"|(?P<segment>Fusion after pass: {ALL_PASSES}|after pre-segmenter optimization passes:)"
+    rf"|(?P<in_passes>Fusion before {ALL_PASSES}|Fusion after pass: )|(?P<segmented>Segmented_Fusion\{{)"
 )
-_STEP = re.compile(r"^Outputs:\n((?:.+\n)*)\n%kernel(_math)? \{|^=+ Codegen output for kernel", re.MULTILINE)
+_STEP = re.compile(
+    r"^Outputs:\n(?P<outputs>(?:.+\n)*)\n(?=%kernel)|^%kernel_math (?P<schedule>\{)|^%kernel (?P<lower>\{)"
+    r"|^=+ (?P<kernel>Codegen output) for kernel",
+    re.MULTILINE,
+)
 _WITHOUT_KERNEL = re.compile(r"^g\{\((?:expr_eval|communication)\)", re.MULTILINE)
 
 
@@ -33,7 +37,7 @@ class Reached(NamedTuple):
 
 def passes_printed(dump: str) -> tuple[str, ...]:
     """The passes of the last compilation in a dump, in the order in which they ended."""
-    return tuple(_AFTER_PASS.findall(dump.rpartition(f"Fusion before {_ALL_PASSES}")[2]))
+    return tuple(_AFTER_PASS.findall(dump.rpartition(f"Fusion before {ALL_PASSES}")[2]))
 
 
 def pass_after(printed: Sequence[str], order: Sequence[str]) -> str | None:
@@ -71,14 +75,15 @@ def _among_segments(dump: str) -> Reached:
     steps = list(_STEP.finditer(rest))
     if not steps:
         return Reached("schedule", "nvFuser printed its segments, and failed as it planned them, before compiling any.")
-    begun = [step for step in steps if step[2]] or [step for step in steps if step[1]]
-    outputs = frozenset(re.findall(r"^ +(T\d+)_", begun[-1][1], re.MULTILINE) if begun else ())
-    kernels = sum(step[1] is None for step in steps)
+    kinds = [step.lastgroup for step in steps]
+    listings = [step["outputs"] for step in steps if step["outputs"]]
+    outputs = frozenset(re.findall(r"^ +(T\d+)_", listings[-1] if listings else "", re.MULTILINE))
     segments = len(re.findall(r"^g\{\(", listed, re.MULTILINE))
-    if len(begun) == segments and kernels == segments - len(_WITHOUT_KERNEL.findall(listed)):
+    has_begun_all = max(kinds.count("schedule"), kinds.count("lower")) == segments
+    if has_begun_all and kinds.count("kernel") == segments - len(_WITHOUT_KERNEL.findall(listed)):
         return Reached("kernel", "nvFuser generated every kernel before it failed.")
-    if steps[-1][1] is None:
+    if kinds[-1] == "kernel":
         return Reached("kernel", "nvFuser generated the segment's kernel, and came no further.", outputs=outputs)
-    if steps[-1][2]:
-        return Reached("schedule", "nvFuser printed the segment, and not its scheduled form.", outputs=outputs)
-    return Reached("lower", "nvFuser printed the scheduled segment, and no kernel.", outputs=outputs)
+    if kinds[-1] == "lower":
+        return Reached("lower", "nvFuser printed the scheduled segment, and no kernel.", outputs=outputs)
+    return Reached("schedule", "nvFuser printed the segment, and not its scheduled form.", outputs=outputs)

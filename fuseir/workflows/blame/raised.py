@@ -5,16 +5,14 @@ from fuseir.frontend.definition import Definition
 from fuseir.ir import Fusion
 from fuseir.ir.graph import dead_ends, defined, producers, with_dead_ends_returned
 from fuseir.workflows.blame.bench import Bench
-from fuseir.workflows.blame.errors import cause_in, failed_segment, located
-from fuseir.workflows.blame.faults import with_fault
+from fuseir.workflows.blame.errors import IN_A_SEGMENT, cause_in, failed_segment, located
+from fuseir.workflows.blame.faults import explains, with_fault
 from fuseir.workflows.blame.progress import Reached, pass_after, passes_printed
 from fuseir.workflows.blame.rerun import Rerun
 from fuseir.workflows.blame.segments import alone, leading_to
 from fuseir.workflows.blame.shapes import reshaped
 from fuseir.workflows.blame.tensors import cut_after, first_failing
 from fuseir.workflows.stages import with_stage_dumps
-
-_IN_A_SEGMENT = ("schedule", "lower", "kernel", None)
 
 
 def blame_raised(bench: Bench, again: Rerun, said: list[str]) -> Blame:
@@ -32,20 +30,18 @@ def blame_raised(bench: Bench, again: Rerun, said: list[str]) -> Blame:
         return found._replace(tensor=None, line=_failing_line(bench, said))
     if reached.stage == "pass" and reached.is_exact:
         found = found._replace(pass_name=_next_pass(bench, reached.passes) or found.pass_name)
-    if (whole := again.segmented) and found.stage in _IN_A_SEGMENT:
-        # Once a segment has begun to run, the last one that was compiled says nothing.
-        is_compiling = found.stage == reached.stage or found.stage != "kernel"
-        segment = failed_segment(whole, group, text, reached if is_compiling else Reached()) or _fails_alone(
-            bench, whole
-        )
-        said.append(segment[1] if segment else "No segment fails like this when it is run alone.")
-        found = found._replace(segment=segment and segment[0])
-        if found.stage == "kernel" and found.segment is not None and again.has_segment_dumps:
-            found = _fed_wrongly(found, found.segment, whole, outcome.dump, said)
-    # A wrong shape in the IR can only explain what fails on real tensors.
     fault, _ = again.fault()
-    if fault and (fault.kind == "broken" or found.stage == "kernel"):
-        return with_fault(found, fault, said)
+    if fault and explains(fault, found):
+        return with_fault(found, fault, again.stages[-1], said)
+    whole = again.segmented
+    if whole is None or found.stage not in IN_A_SEGMENT:
+        return found
+    # Once a segment has begun to run, the last one that was compiled says nothing.
+    is_compiling = found.stage == reached.stage or found.stage != "kernel"
+    at = failed_segment(whole, group, text, reached if is_compiling else Reached(), said)
+    found = found._replace(segment=_first_to_fail_alone(bench, whole, said) if at is None else at)
+    if found.stage == "kernel" and found.segment is not None and again.has_segment_dumps:
+        return _fed_wrongly(found, found.segment, whole, outcome.dump, said)
     return found
 
 
@@ -57,10 +53,12 @@ def _next_pass(bench: Bench, printed: tuple[str, ...]) -> str | None:
     return pass_after(printed, passes_printed(bench.run(job.up_to_segments(), "listing the passes").dump))
 
 
-def _fails_alone(bench: Bench, whole: Fusion) -> tuple[int, str] | None:
+def _first_to_fail_alone(bench: Bench, whole: Fusion, said: list[str]) -> int | None:
     for at in leading_to(whole, range(len(whole.segments))):
         if bench.is_alike(alone(bench, whole, at, None).outcome):
-            return at, "It is the first segment that fails in the same way when it is run alone."
+            said.append(f"Segment {at} is the first that fails in the same way when it is run alone.")
+            return at
+    said.append("No segment fails like this when it is run alone.")
     return None
 
 
@@ -71,7 +69,7 @@ def _fed_wrongly(found: Blame, failed: int, whole: Fusion, dump: str, said: list
     if cause is None:
         return found
     said += [
-        f"That is segment {failed}, which gets {cause.tensor} in the wrong shape from segment {cause.segment}.",
+        f"Segment {failed} fails since it gets {cause.tensor} in the wrong shape from segment {cause.segment}.",
         cause.evidence,
     ]
     return found._replace(stage=cause.stage, segment=cause.segment, tensor=cause.tensor)

@@ -7,7 +7,6 @@ from typing import Any
 
 from fuseir.diagnostics import FuseirError
 from fuseir.explanations import Blame
-from fuseir.ir import Fusion
 from fuseir.probe.classify import OVER_MEMORY
 from fuseir.probe.job import Job
 from fuseir.probe.outcome import Outcome
@@ -18,14 +17,14 @@ from fuseir.records import Ablation
 from fuseir.releases.release import Release
 from fuseir.workflows.blame.arguments import blame_arguments
 from fuseir.workflows.blame.bench import Bench
+from fuseir.workflows.blame.context import in_context
 from fuseir.workflows.blame.cures import cures
 from fuseir.workflows.blame.errors import cause_in, located
 from fuseir.workflows.blame.progress import Reached
 from fuseir.workflows.blame.raised import blame_raised
-from fuseir.workflows.blame.rerun import Rerun, rerun
+from fuseir.workflows.blame.rerun import rerun
 from fuseir.workflows.blame.wrong import blame_wrong
 from fuseir.workflows.options import Listener
-from fuseir.workflows.stages import compilations_in, source_lines
 
 
 def blame(
@@ -98,29 +97,4 @@ def _located(bench: Bench | None, tensors: list[Any] | None, said: list[str]) ->
         said += found.evidence
         return found
     found = blame_wrong(bench, again, tensors, said) if failure.kind == "mismatch" else blame_raised(bench, again, said)
-    return _for_the_user(found, again, failure.dump, said)
-
-
-def _for_the_user(found: Blame, again: Rerun, dump: str, said: list[str]) -> Blame:
-    """Add the scheduler and the line, and count the segments as in the dump that the user is shown."""
-    if found.tensor and found.line is None:
-        found = found._replace(line=source_lines(again.source, again.stages).get(found.tensor))
-    whole = again.segmented
-    if whole is None or found.segment is None:
-        return found
-    segment = whole.segments[found.segment]
-    if found.tensor and found.tensor not in {*segment.ops, *(x.name for x in (*segment.inputs, *segment.outputs))}:
-        found = _made_later(found, whole, said)
-    shown = (stages[-1].segments for stages in compilations_in(dump))
-    same = (at for segments in shown for at, one in enumerate(segments) if set(one.ops) == set(segment.ops))
-    return found._replace(segment=next(same, found.segment), scheduler=segment.scheduler)
-
-
-def _made_later(found: Blame, whole: Fusion, said: list[str]) -> Blame:
-    """A scheduler numbers its own tensors on from those of the whole fusion."""
-    if found.stage not in ("schedule", "lower", "kernel") or any(
-        found.tensor == x.name for op in whole.ops for x in op.outputs
-    ):
-        return found
-    said.append(f"The error names {found.tensor}, which the scheduler made: it is not in the segmented IR.")
-    return found._replace(line=None)
+    return in_context(found, again, failure.dump, said)

@@ -20,8 +20,7 @@ def blame_wrong(bench: Bench, again: Rerun, tensors: list[Any] | None, said: lis
     fault, unchecked = again.fault(not is_of_kind, tensors)
     said += map(sentence, unchecked)
     if fault:
-        found = with_fault(Blame(), fault, said)
-        return found._replace(segment=owner_of(whole, found.tensor) if whole and found.tensor else None)
+        return with_fault(Blame(), fault, again.stages[-1], said)
     if whole is None:
         said.append("nvFuser printed no segments that fuseir could read.")
         return Blame()
