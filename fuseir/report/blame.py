@@ -18,7 +18,7 @@ _STAGES: dict[Stage | None, str] = {
     "kernel": "the kernel",
     None: "an unknown stage",
 }
-_MOST_FRAMES, _FRAME_WIDTH = 12, 116
+_MOST_LINES, _LEAST_FRAMES, _WIDTH = 12, 4, 116
 
 
 def headline(blame: Blame, name: Callable[[str], str] = str) -> str:
@@ -47,15 +47,20 @@ def _named(stack: Sequence[str]) -> Iterator[str]:
 
 
 def blame_lines(blame: Blame, whole_stack: bool = False) -> list[str]:
-    """What is to blame, the cures, how it was found, and the innermost frames."""
-    lines = [f"blame: {headline(blame)}", *(f"  {text}" for text in (*_facts(blame, str), *blame.evidence))]
-    if blame.stack:
-        frames = list(blame.stack if whole_stack else _named(blame.stack))
-        shown = frames if whole_stack or len(frames) <= _MOST_FRAMES + 1 else frames[:_MOST_FRAMES]
-        lines += ["  native stack, innermost first:", *(f"    {clipped(frame, _FRAME_WIDTH)}" for frame in shown)]
-        if shown != frames:
-            lines.append(f"    and {len(frames) - len(shown)} more, which --json lists")
-    return list(map(plain, lines))
+    """What is to blame, the cures, how it was found, and the native stack. At most 12 lines, unless asked for all."""
+    head = [f"blame: {headline(blame)}", *(f"  {text}" for text in _facts(blame, str))]
+    evidence, frames = list(blame.evidence), list(blame.stack)
+    if not whole_stack:
+        frames = [clipped(frame, _WIDTH) for frame in _named(frames)]
+        room = _MOST_LINES - len(head) - bool(frames)
+        evidence = _first(evidence, room - min(len(frames), _LEAST_FRAMES))
+        frames = _first(frames, room - len(evidence))
+    stack = ["  native stack, innermost first:", *(f"    {frame}" for frame in frames)] if frames else []
+    return list(map(plain, (*head, *(f"  {text}" for text in evidence), *stack)))
+
+
+def _first(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[: most - 1], f"and {len(lines) - most + 1} more"]
 
 
 def blame_markdown(blame: Blame) -> list[str]:

@@ -51,6 +51,8 @@ def _stage_by_stack(functions: Sequence[str]) -> tuple[Stage, str] | None:
 
 
 def _stage_by_text(text: str, file: str | None) -> tuple[Stage, str] | None:
+    if "while building Fusion Ir" in text:
+        return "define", "It fails as nvFuser builds the fusion from its definition."
     if found := _IN_A_KERNEL.search(text):
         return "kernel", "NVRTC refuses the kernel." if "NVRTC" in found[0] else "A kernel fails as it runs."
     stage = next((stage for stage, pattern in _FILES if re.search(pattern, file or "")), None)
@@ -78,7 +80,8 @@ def located(text: str, message: str, reached: Reached) -> Blame:
     return Blame(
         stage,
         _pass_in(functions) if stage == "pass" else None,
-        tensor=tensor and f"T{tensor[1] or tensor[2]}",
+        # In a definition, the error quotes the script, whose names are not those of the IR.
+        tensor=f"T{tensor[1] or tensor[2]}" if tensor and stage != "define" else None,
         stack=shortened(frames),
         files=(file,) if file else (),
         evidence=(evidence,),

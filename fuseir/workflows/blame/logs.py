@@ -1,39 +1,35 @@
 """The blame for what a log shows, with no run."""
 
-import re
 from collections.abc import Sequence
 
 from fuseir.analysis.passes import first_fault
 from fuseir.explanations import Blame
 from fuseir.ir import Fusion
 from fuseir.ir.graph import producers
+from fuseir.probe.outcome import Outcome
 from fuseir.workflows.blame.errors import IN_A_SEGMENT, cause_in, failed_segment, located
+from fuseir.workflows.blame.failures import failure_in
 from fuseir.workflows.blame.faults import explains, with_fault
 from fuseir.workflows.blame.progress import Reached, pass_after, passes_printed, reached_in_log
 
-_FAILURE = re.compile(
-    r"Error from segmentation group|INTERNAL ASSERT FAILED|Exception raised from |Fatal Python error|terminate called"
-    r"|Segmentation fault|fuseir-cpu: fault: |\b\w+Error: "
-)
 
+def blame_log(stages: Sequence[Fusion], log_text: str, *, values: bool = True) -> Blame | None:
+    """What a log shows to be at fault: a failure of nvFuser's, or IR that goes wrong. None if it shows neither.
 
-def blame_log(stages: Sequence[Fusion], log_text: str) -> Blame | None:
-    """What a log shows to be at fault: an error in it, or IR that goes wrong. None if it shows neither.
-
-    `stages` are those of one compilation in the log. Lines are the log's.
+    `stages` are those of one compilation in the log. With `values`, each that changed is evaluated on torch. Lines are
+    the log's.
     """
     said: list[str] = []
-    found = None
-    if failure := _FAILURE.search(log_text):
-        found = _of_error(stages, log_text, log_text.rfind("\n", 0, failure.start()) + 1, said)
-    fault = first_fault(stages) if stages else None
+    failure = failure_in(log_text)
+    found = _of_error(stages, log_text, failure, said) if failure else None
+    fault = first_fault(stages, values=values and failure is None) if stages else None
     if fault and (found is None or explains(fault, found)):
         found = with_fault(found or Blame(), fault, stages[-1], said)._replace(line=fault.line)
     return found and found._replace(evidence=tuple(said))
 
 
-def _of_error(stages: Sequence[Fusion], log: str, start: int, said: list[str]) -> Blame:
-    group, text = cause_in(log[start:], None)
+def _of_error(stages: Sequence[Fusion], log: str, failure: Outcome, said: list[str]) -> Blame:
+    group, text = cause_in(failure.stderr, None)
     reached = reached_in_log(log)
     found = located(text, text.partition("Exception raised from ")[0].partition("\n\n")[0], reached)
     said += found.evidence

@@ -27,7 +27,7 @@ def blame_raised(bench: Bench, again: Rerun, said: list[str]) -> Blame:
     if others := [other for other in bench.failure.signatures if other != signature]:
         said.append(f"Other segments fail too, and are not explained here: {'; '.join(others)}.")
     if is_defining:
-        return found._replace(tensor=None, line=_failing_line(bench, said))
+        return found._replace(line=_failing_line(bench, said))
     if reached.stage == "pass" and reached.is_exact:
         found = found._replace(pass_name=_next_pass(bench, reached.passes) or found.pass_name)
     fault, _ = again.fault()
