@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from fuseir.analysis.caveats import prepare
 from fuseir.analysis.check.storage import Storage
@@ -79,7 +79,8 @@ def _body(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
     return writer.lines
 
 
-def _body_or_live_part(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
+def definition_lines(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
+    """The statements that define the fusion, without its dead code if that cannot be written."""
     try:
         return _body(fusion, sizes, target)
     except FuseirError:
@@ -90,9 +91,9 @@ def _changes(given: Sized, calls: Sequence[Replay], target: Target) -> Iterator[
     """What keeps the script for this target from being the program that was filed."""
     yield from obstacles(calls, target)
     later = [(call.line, own) for call, _, own, _ in calls[1:] if own is not None]
-    first = _body_or_live_part(*given, target) if later else []
+    first = definition_lines(*given, target) if later else []
     for line, own in later:
-        if _body_or_live_part(given.fusion, own.sizes, target) != first:
+        if definition_lines(given.fusion, own.sizes, target) != first:
             message = (
                 "the definition for this release holds sizes of the first call as numbers, and this call has others"
             )
@@ -111,6 +112,12 @@ def header_lines(release: str | None, gpu: str | None) -> list[str]:
     return lines + ([f"# nvfuser version: {release}"] if release and re.fullmatch(r"[\w.+]+", release) else [])
 
 
+def note_lines(said: Iterable[Diagnostic]) -> list[str]:
+    """Comments that repeat the warnings, so that those stay with the program."""
+    guesses = [found.message for found in said if found.severity == "warning"]
+    return [f"# {line}" for guess in guesses for line in textwrap.wrap(f"Note: {guess.partition('. ')[0]}.", 108)]
+
+
 def emit_script(
     given: Sized,
     target: Target | None = None,
@@ -126,16 +133,15 @@ def emit_script(
     fusion, sizes = given
     target, calls = target or Target(), calls or replays(given)
     said = (*assumptions(fusion), *sizes.diagnostics, *omissions(calls, target, False))
-    guesses = [found.message for found in said if found.severity == "warning"]
     lines = [
-        *(f"# {line}" for guess in guesses for line in textwrap.wrap(f"Note: {guess.partition('. ')[0]}.", 108)),
+        *note_lines(said),
         "import torch",
         f"from {MODULES[target.api]} import DataType, FusionDefinition",
         *(["", *preamble] if preamble else []),
         "",
         "",
         "def nvfuser_fusion(fd: FusionDefinition) -> None:",
-        *(f"    {line}" for line in _body_or_live_part(fusion, sizes, target)),
+        *(f"    {line}" for line in definition_lines(fusion, sizes, target)),
         "",
         "",
         "with FusionDefinition() as fd:",

@@ -21,6 +21,11 @@ from fuseir.ops.target import Target
 _VARIABLE = re.compile(r"[Tbdfic]\d+")
 
 
+def is_variable(name: object) -> bool:
+    """Whether it is one of nvFuser's own names, which can stand in a program as it is."""
+    return isinstance(name, str) and bool(_VARIABLE.fullmatch(name))
+
+
 class _Scalars(dict[Any, str]):
     """The text for each scalar so far. A size is fetched from its tensor when it is first needed."""
 
@@ -106,10 +111,10 @@ class Writer:
 
     def temporary(self, text: str, name: object = None) -> str:
         """Assign to a variable: `name` if that is one from the dump, and a new one otherwise."""
-        if not (isinstance(name, str) and _VARIABLE.fullmatch(name)):
+        if not is_variable(name):
             name = f"{'S' if name else 'T'}{self._counter}"
             self._counter += 1
-        return self.assign(name, text)
+        return self.assign(str(name), text)
 
     def assign(self, name: str, text: str) -> str:
         """Write the statement that sets a variable, and return the variable."""

@@ -61,6 +61,15 @@ def input_order(fusion: Fusion, tensor: Tensor, example: Example | None) -> tupl
     return layout_of(example.shape, example.stride, [False] * len(example.shape)).stride_order
 
 
+def packed_inputs(fusion: Fusion) -> dict[str, int]:
+    """For each input of a packed dtype, the axis along which it is packed."""
+    return {
+        value.name: packed_axis(value.rank, input_order(fusion, value, example))
+        for value, example in zip(fusion.inputs, fusion.examples, strict=True)
+        if isinstance(value, Tensor) and dtypes.is_packed(value.dtype)
+    }
+
+
 def unpacked(fusion: Fusion, value: object, example: Example) -> Example:
     """An input's example with the sizes and strides that the fusion sees, which differ for a packed dtype."""
     shape, stride = example.shape, example.stride

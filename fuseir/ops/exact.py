@@ -76,6 +76,15 @@ def rounded(value: Any, dtype: str) -> Any:
     return math.copysign(math.ldexp(round(math.ldexp(value, -unit)), unit), value)
 
 
+def within_range(value: Any, dtype: str) -> Any:
+    """A float beyond a dtype's largest as what it rounds to, and any other number as it is."""
+    if dtype not in _FORMATS or not abs(value) > _FORMATS[dtype][2]:
+        return value
+    bits, _, largest = _FORMATS[dtype]
+    half_a_step = math.ldexp(1, math.frexp(largest)[1] - bits - 1)
+    return math.copysign(largest if abs(value) < largest + half_a_step else INF, value)
+
+
 def held(value: Any, dtype: str) -> Any:
     """`value` as a number of this dtype, or None if that would change it."""
     nearest = rounded(value, dtype)

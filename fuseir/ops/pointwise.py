@@ -60,16 +60,21 @@ def as_tensor(value: Any, dtype: str, device: Any = None) -> Any:
     return exact.to(torch_dtype(dtype))
 
 
+def computing_dtype(op: Op) -> str:
+    """The dtype that a kernel brings a pointwise op's operands to, apart from the condition of a `where`."""
+    promotion, operands = PROMOTION[op.kind], op.operands
+    dtype = common_dtype(operands[promotion == "select" :], widen=promotion != "select")
+    if isinstance(operands[0], Tensor) and promotion == "none" and not dtypes.is_narrow(operands[0].dtype):
+        dtype = operands[0].dtype
+    if promotion == "none" and len(operands) == 3:
+        # The kernel has the bounds of a clamp or a threshold in 64 bits, whatever the tensor's dtype.
+        dtype = {dtypes.FLOATING: "float64", dtypes.INTEGER: "int64"}.get(dtypes.category(dtype) or 0, dtype)
+    return dtype
+
+
 def _reference(compute: Callable[..., Any], promotion: Promotion) -> Callable[[Args, Op], Any]:
     def reference(args: Args, op: Op) -> Any:
-        values, operands = list(args.values()), op.operands
-        skip = 1 if promotion == "select" else 0
-        dtype = common_dtype(operands[skip:], widen=promotion != "select")
-        if isinstance(operands[0], Tensor) and promotion == "none" and not dtypes.is_narrow(operands[0].dtype):
-            dtype = operands[0].dtype
-        if promotion == "none" and len(operands) == 3:
-            # The kernel has the bounds of a clamp or a threshold in 64 bits, whatever the tensor's dtype.
-            dtype = {dtypes.FLOATING: "float64", dtypes.INTEGER: "int64"}.get(dtypes.category(dtype) or 0, dtype)
+        values, dtype, skip = args.values(), computing_dtype(op), 1 if promotion == "select" else 0
         cast = [as_tensor(value, "bool" if index < skip else dtype) for index, value in enumerate(values)]
         return compute(*cast).to(torch_dtype(op.out.dtype))
 

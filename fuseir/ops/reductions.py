@@ -23,30 +23,30 @@ def identity(operator: str, dtype: str) -> Const:
     return Const(dtypes.coerce(value, dtype), dtype)
 
 
-def _operator(op: Op) -> str:
+def operator_of(op: Op) -> str:
     if op.args["op"] not in _OPERATORS:
         raise unsupported(op, f"fuseir does not know the {op.kind} operator `{op.args['op']}`")
     return _OPERATORS[op.args["op"]]
 
 
-def _binary_kind(op: Op) -> str:
-    return {"max": "maximum", "min": "minimum"}.get(_operator(op), _operator(op))
+def binary_kind(op: Op) -> str:
+    return {"max": "maximum", "min": "minimum"}.get(operator_of(op), operator_of(op))
 
 
-def _starts_from_identity(op: Op) -> bool:
+def starts_from_identity(op: Op) -> bool:
     """Whether it starts from its operator's identity, as the frontends always do and C++ code need not."""
-    start, plain = constant(op.args["init"]), identity(_operator(op), op.out.dtype).value
-    return start == plain or (start is not None and _operator(op) in ("max", "min") and abs(start) >= 2**31 - 1)
+    start, plain = constant(op.args["init"]), identity(operator_of(op), op.out.dtype).value
+    return start == plain or (start is not None and operator_of(op) in ("max", "min") and abs(start) >= 2**31 - 1)
 
 
 def _combine(result: Any, args: Args, op: Op) -> Any:
-    if _starts_from_identity(op):
+    if starts_from_identity(op):
         return result
-    return getattr(torch, _binary_kind(op))(result, as_tensor(args["init"], op.out.dtype))
+    return getattr(torch, binary_kind(op))(result, as_tensor(args["init"], op.out.dtype))
 
 
 def _emit_combined(made: Call, op: Op) -> Call:
-    return made if _starts_from_identity(op) else ops_call(_binary_kind(op), made, op.args["init"])
+    return made if starts_from_identity(op) else ops_call(binary_kind(op), made, op.args["init"])
 
 
 def recover_dims(op: Op, nearby: Nearby) -> Op:
@@ -65,7 +65,7 @@ def _in_double(x: Any) -> Any:
 
 
 def _reduce(args: Args, op: Op) -> Any:
-    x, dims, operator = _in_double(args["x"]), args["dims"], _operator(op)
+    x, dims, operator = _in_double(args["x"]), args["dims"], operator_of(op)
     kept = [size for dim, size in enumerate(x.shape) if dim not in dims]
     if not x.numel():
         return as_tensor(args["init"], op.out.dtype).expand(kept)
@@ -79,7 +79,7 @@ def _dims_keyword(op: Op, scope: Scope) -> dict[str, Any]:
 
 
 def _emit_reduction(op: Op, scope: Scope) -> Call:
-    name = {"add": "sum", "mul": "prod"}.get(_operator(op), _operator(op))
+    name = {"add": "sum", "mul": "prod"}.get(operator_of(op), operator_of(op))
     keywords = _dims_keyword(op, scope)
     # Left alone, the frontend would sum narrow integers in 64 bits.
     if name in ("sum", "prod") and op.out.dtype != "int64" and (dtypes.category(op.out.dtype) or 0) < dtypes.FLOATING:
@@ -111,19 +111,19 @@ def _along_dim(args: Args, rules: Rules) -> Sequence[Axis]:
     return axes_of_x(args, rules)
 
 
-def _scan_name(op: Op) -> str:
-    return {"add": "cumsum", "mul": "cumprod", "max": "cummax", "min": "cummin"}[_operator(op)]
+def scan_name(op: Op) -> str:
+    return {"add": "cumsum", "mul": "cumprod", "max": "cummax", "min": "cummin"}[operator_of(op)]
 
 
 def _scan(args: Args, op: Op) -> Any:
-    result = getattr(_in_double(args["x"]), _scan_name(op))(args["dim"])
+    result = getattr(_in_double(args["x"]), scan_name(op))(args["dim"])
     return _combine((result[0] if isinstance(result, tuple) else result).to(torch_dtype(op.out.dtype)), args, op)
 
 
 def _emit_scan(op: Op, scope: Scope) -> Call:
-    if scope.target.api == "legacy" and _operator(op) != "add":
-        raise unsupported(op, f"the legacy API has no {_scan_name(op)}")
-    return _emit_combined(ops_call(_scan_name(op), op.args["x"], dim=op.args["dim"]), op)
+    if scope.target.api == "legacy" and operator_of(op) != "add":
+        raise unsupported(op, f"the legacy API has no {scan_name(op)}")
+    return _emit_combined(ops_call(scan_name(op), op.args["x"], dim=op.args["dim"]), op)
 
 
 def _topk_axes(args: Args, rules: Rules) -> Sequence[Axis]:

@@ -24,7 +24,7 @@ def width_pairs(args: Args) -> list[tuple[Any, Any]]:
     return list(zip(widths[::2], widths[1::2], strict=True))
 
 
-def _padded_dims(args: Args) -> list[int]:
+def padded_dims(args: Args) -> list[int]:
     return [dim for dim, pair in enumerate(width_pairs(args)) if any(constant(width) != 0 for width in pair)]
 
 
@@ -73,7 +73,7 @@ def _pad(args: Args, op: Op) -> Any:
 
 
 def _emit_pad(op: Op, scope: Scope) -> Call:
-    pairs = width_pairs(op.args)[min(_padded_dims(op.args), default=0) :]
+    pairs = width_pairs(op.args)[min(padded_dims(op.args), default=0) :]
     widths = [width for pair in reversed(pairs) for width in pair]
     listed = scope.sizes(widths, "pad_by_scalars")
     fill, x = fill_of(op), op.args["x"]
@@ -119,12 +119,16 @@ def _unclamped(axis: Axis, start: ScalarValue, stop: ScalarValue) -> tuple[Scala
     return Const(first, "int64"), axis.size if to_end else Const(last, "int64")
 
 
-def _emit_slice(op: Op, scope: Scope) -> Call:
-    x = op.args["x"]
-    ranges = [
+def slice_bounds(op: Op, scope: Scope) -> list[tuple[ScalarValue, ...]]:
+    """The start, the stop and the step on each axis, as a person would write them."""
+    return [
         (*(_unclamped(axis, scope.expanded(start), scope.expanded(stop)) or (start, stop)), step)
-        for axis, (start, stop, step) in zip(x.dims, op.args["ranges"], strict=True)
+        for axis, (start, stop, step) in zip(op.args["x"].dims, op.args["ranges"], strict=True)
     ]
+
+
+def _emit_slice(op: Op, scope: Scope) -> Call:
+    x, ranges = op.args["x"], slice_bounds(op, scope)
     starts, stops, steps = (scope.sizes([bounds[part] for bounds in ranges], "slice_by_scalars") for part in range(3))
     return ops_call("slice", x, start_indices=starts, end_indices=stops, strides=steps)
 
@@ -132,7 +136,7 @@ def _emit_slice(op: Op, scope: Scope) -> Call:
 def _joined_pad(x: Tensor, dim: int, made_by: Mapping[str, Op]) -> Op | None:
     """The pad that makes an operand of a cat, if it adds zeros along the cat's axis alone."""
     pad = made_by.get(x.name)
-    is_plain = pad and pad.kind == "pad" and set(_padded_dims(pad.args)) <= {dim} and constant(pad.args["fill"]) == 0
+    is_plain = pad and pad.kind == "pad" and set(padded_dims(pad.args)) <= {dim} and constant(pad.args["fill"]) == 0
     return pad if is_plain else None
 
 

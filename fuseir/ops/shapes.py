@@ -161,14 +161,19 @@ def remaining_size(x: Tensor, others: Sequence[ScalarValue]) -> ScalarValue:
     return integer(0) if constant(product(others)) == 0 else size_op("div", product(x.shape), product(others))
 
 
-def _emit_reshape(op: Op, scope: Scope) -> Call:
+def reshape_sizes(op: Op, scope: Scope) -> list[ScalarValue]:
+    """The new shape, with -1 for a size that is only what the others leave."""
     shape = list(op.args["shape"])
     for at, size in enumerate(map(scope.expanded, shape)):
         others = shape[:at] + shape[at + 1 :]
         if constant(size) is None and size == scope.expanded(remaining_size(op.args["x"], others)):
             shape[at] = integer(-1)
             break
-    return ops_call("reshape", op.args["x"], new_shape=Vector(shape))
+    return shape
+
+
+def _emit_reshape(op: Op, scope: Scope) -> Call:
+    return ops_call("reshape", op.args["x"], new_shape=Vector(reshape_sizes(op, scope)))
 
 
 def _permute_axes(args: Args, rules: Rules) -> Sequence[Axis]:

@@ -17,7 +17,7 @@ from fuseir.diagnostics import FuseirError
 from fuseir.ir import Const, Expr, Fusion, Op, Output, Scalar, Tensor, dtypes
 from fuseir.ir.arithmetic import NoValue, compute, literal_value
 from fuseir.ir.graph import defined, require_count
-from fuseir.ir.layout import input_order, packed_axis, storage_size
+from fuseir.ir.layout import packed_axis, packed_inputs, storage_size
 from fuseir.ir.values import fold
 from fuseir.ops import SPECS, has_trait, refusal, scalar_op
 from fuseir.ops.copies import converted
@@ -112,7 +112,7 @@ class Machine:
         self.fusion, self.sizes = given
         self.inputs = list(map(_on_cpu, flattened(inputs)))
         self.env = dict(self.sizes.env)
-        packing = _packing(self.fusion)
+        packing = packed_inputs(self.fusion)
         self.tensors: dict[str, Any] = {
             value.name: unpack(x, packing[value.name]) if value.name in packing else x
             for value, x in zip(self.fusion.inputs, self.inputs, strict=True)
@@ -246,15 +246,6 @@ def _check_dtypes(fusion: Fusion) -> None:
             raise FuseirError("input-mismatch", f"the input {value.name} must be {wanted}, not {example.dtype}")
 
 
-def _packing(fusion: Fusion) -> dict[str, int]:
-    """For each input of a packed dtype, the axis along which it is packed."""
-    return {
-        value.name: packed_axis(value.rank, input_order(fusion, value, example))
-        for value, example in zip(fusion.inputs, fusion.examples, strict=True)
-        if isinstance(value, Tensor) and dtypes.is_packed(value.dtype)
-    }
-
-
 def _packed(result: Any, value: Tensor, dim: int) -> Any:
     if not value.rank or result.shape[dim] % 2:
         why = "torch packs it in pairs, so its innermost size must be even"
@@ -263,7 +254,7 @@ def _packed(result: Any, value: Tensor, dim: int) -> Any:
 
 
 def _results(fusion: Fusion, machine: Machine, inputs: list[Any]) -> Evaluation:
-    targets, packing = {value.name: value for value in fusion.input_tensors}, _packing(fusion)
+    targets, packing = {value.name: value for value in fusion.input_tensors}, packed_inputs(fusion)
     written = {into: machine.read(value) for value, into, _ in fusion.outputs if into is not None}
     written = {
         into: (x if x.dtype == torch_dtype(targets[into].dtype) else converted(x, targets[into].dtype)).clone()
