@@ -12,6 +12,8 @@ Stage = Literal["define", "concretize", "pass", "segment", "schedule", "lower", 
 """The steps of nvFuser's pipeline, in their order."""
 Basis = Literal["log", "probe", "ir", "guess"]
 """Where a reason is from: nvFuser's log, that and probes of parts, a rule that always holds, or a look at the ops."""
+RunsAs = Literal["kernel", "library", "nothing"]
+"""A kernel that nvFuser generates, calls into torch, or no work on the GPU at all."""
 
 
 class Carried(NamedTuple):
@@ -30,8 +32,7 @@ class SegmentSummary(NamedTuple):
     outputs: tuple[Carried, ...]
     ops: tuple[str, ...]
     """Each by the name of its first output."""
-    runs_as: Literal["kernel", "library", "nothing"]
-    """A kernel that nvFuser generates, calls into torch, or no work on the GPU at all."""
+    runs_as: RunsAs
 
     def to_json(self) -> dict[str, Any]:
         return {

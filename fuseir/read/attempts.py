@@ -21,10 +21,13 @@ _TENSOR_OR_ASSIGNMENT = re.compile(
 _NARROWEST = 60
 
 
+def opens_entry(line: str) -> bool:
+    return "**" in line and _OPENING.search(line) is not None
+
+
 def read_attempts(lines: Iterable[str], worker: str | None = None) -> list[Attempt]:
     """The attempts among the lines of one compilation, in their order. `worker` is the process that is meant."""
-    held = _unwrapped(list(dropwhile(lambda line: "**" not in line or not _OPENING.search(line), lines)))
-    text = "\n".join(_own_lines(held, worker))
+    text = "\n".join(_own_lines(_unwrapped(list(dropwhile(lambda line: not opens_entry(line), lines))), worker))
     starts = [found.start() for found in _OPENING.finditer(text)]
     entries = (text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=False))
     return [_attempt(entry) for entry in entries if entry.startswith((_WHOLE, _PART))]
@@ -73,4 +76,4 @@ def _attempt(entry: str) -> Attempt:
         if not tensor and last:
             made.add(last)
         last = tensor
-    return Attempt(frozenset(made), rejections, accepted_by)
+    return Attempt(frozenset(made), rejections, accepted_by, statements.partition("\n")[2])

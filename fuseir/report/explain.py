@@ -65,7 +65,7 @@ def _in_short(found: Explanation, room: int) -> list[list[str]]:
     """As much of the segments, the cuts and the passes as fits so many lines. The passes get a quarter."""
     passes = _passes(found, max(1, room // 4 if found.cuts else room - len(found.segments) - 2))
     room -= len(passes) + 1
-    is_listed = len(found.segments) <= min(_LISTED_SEGMENTS, room // 3)
+    is_listed = len(found.segments) <= min(_LISTED_SEGMENTS, room // 3) and bool(found.stages or not found.segments)
     table = _table(found.segments, whole=False) if is_listed else _wrapped(_schedulers(found.segments))
     return [table, _cuts(found, room - len(table) - 2), passes]
 

@@ -21,6 +21,7 @@ class Attempt(NamedTuple):
     """One output of each op. None stands for the whole fusion."""
     rejections: tuple[Rejection, ...] = ()
     accepted_by: str | None = None
+    statements: str = ""
 
 
 Part = frozenset[str]

@@ -2,12 +2,11 @@
 
 import contextlib
 import math
-from typing import Literal
 
 from fuseir.analysis.sizes import Sizes, given_examples, solve
 from fuseir.analysis.validate import live_part, validate
 from fuseir.diagnostics import FuseirError
-from fuseir.explanations import Carried, SegmentSummary
+from fuseir.explanations import Carried, RunsAs, SegmentSummary
 from fuseir.ir import Fusion, Op, Scalar, ScalarValue, Segment, Tensor, dtypes
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import defined, producers, size_names
@@ -73,9 +72,13 @@ def summaries(fusion: Fusion, measure: Measure | None = None) -> tuple[SegmentSu
     return tuple(found)
 
 
-def _runs_as(
-    scheduler: str, ops: list[Op], outputs: tuple[Carried, ...], updates: set[str]
-) -> Literal["kernel", "library", "nothing"]:
+def summary_without_ops(scheduler: str) -> SegmentSummary:
+    """The one segment of a fusion of which only the scheduler is known."""
+    runs_as: RunsAs = "library" if scheduler == BY_TORCH else "nothing" if scheduler == "no_op" else "kernel"
+    return SegmentSummary(scheduler, (), (), (), runs_as)
+
+
+def _runs_as(scheduler: str, ops: list[Op], outputs: tuple[Carried, ...], updates: set[str]) -> RunsAs:
     are_views = all(has_trait(op, Trait.VIEW) for op in ops) and updates.isdisjoint(x.name for x in outputs)
     if scheduler == BY_TORCH:
         return "nothing" if are_views else "library"

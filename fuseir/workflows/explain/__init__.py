@@ -24,6 +24,8 @@ def explain(
         with transcript_of(selection, said, listener) as transcript, located_in(selection.file):
             if not wants_run and (found := transcript.explained(selection, said)):
                 return found
+            if not transcript.fusions:
+                raise FuseirError("no-dump", "the text has no fusion to run. With no options, it is explained as it is")
             fusion = choose(transcript.fusions, selection.fusion, selection.segment is not None, said)
     finally:
         listener.say(said, selection.source)

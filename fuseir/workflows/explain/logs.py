@@ -4,11 +4,13 @@ import contextlib
 import io
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import IO
 
 from fuseir.analysis.cuts import Segmentation, summaries
+from fuseir.analysis.cuts.segments import summary_without_ops
 from fuseir.analysis.cuts.structure import origins_of
 from fuseir.analysis.passes import passes_in
 from fuseir.diagnostics import Diagnostic, FuseirError, first_error, note
@@ -17,7 +19,8 @@ from fuseir.ir import Fusion
 from fuseir.ir.graph import is_printed
 from fuseir.read.attempts import read_attempts
 from fuseir.read.context import compilations, with_contexts
-from fuseir.read.source import numbered_lines
+from fuseir.read.lines import Lines, Numbered
+from fuseir.read.rebuilt import rebuilt, segmenter_logs
 from fuseir.words import listing
 from fuseir.workflows.loading import select, standard_input, stream_fusions
 from fuseir.workflows.options import Listener, Selection, located_in
@@ -25,14 +28,21 @@ from fuseir.workflows.select import position
 
 _HEADER_LINES = 2
 """How far above a stage's first line its header may be."""
+_KEPT_LINES = 200_000
+"""A failure is looked for in so many lines at each end of what follows a compilation."""
 
 
 class Transcript:
     """A file's fusions, and the text between them, which has the segmenter's log and the errors."""
 
-    def __init__(self, fusions: Sequence[Fusion], stream: IO[bytes] | None) -> None:
-        self.fusions, self._stream = fusions, stream
-        self.compilations = compilations(fusions)
+    def __init__(self, fusions: Sequence[Fusion], text: Lines | None) -> None:
+        self._text = text
+        self._whole_as: str | None = None
+        """The scheduler that took a fusion of which the log shows no IR."""
+        self._unfinished: int | None = None
+        """The last line of a segmenter's log that does not show the segments."""
+        self.fusions = fusions if any(fusion.segments for fusion in fusions) else self._with_segments(fusions)
+        self.compilations = compilations(self.fusions)
         """The positions of each one's stages."""
 
     def explained(self, selection: Selection, said: list[Diagnostic]) -> Explanation | None:
@@ -40,6 +50,8 @@ class Transcript:
 
         None if the file shows no segments, no passes and no fault.
         """
+        if not self.fusions:
+            return self._without_ir()
         if selection.fusion is not None:
             at = position(self.fusions, selection.fusion, False, said)
             candidates = [places for places in self.compilations if at in places]
@@ -62,11 +74,17 @@ class Transcript:
         return found
 
     def explanation(
-        self, places: Sequence[int], selection: Selection | None = None, said: list[Diagnostic] | None = None
+        self,
+        places: Sequence[int],
+        selection: Selection | None = None,
+        said: list[Diagnostic] | None = None,
+        *,
+        values: bool = True,
     ) -> Explanation:
-        """What the log shows of one compilation. `selection` has the user's facts about its last stage."""
-        from fuseir.workflows.blame import blame_log
+        """What the log shows of one compilation. `selection` has the user's facts about its last stage.
 
+        With `values`, torch evaluates the stages that a pass has changed.
+        """
         scripts = [fusion for fusion in self.fusions if not is_printed(fusion)]
         stages = with_contexts([*(self.fusions[at] for at in places), *scripts])[: len(places)]
         last = stages[-1]
@@ -75,14 +93,42 @@ class Transcript:
             # A part that was cut off or garbled is no ground for a reason or a blame.
             if unread := first_error(last.diagnostics):
                 said.append(unread._replace(severity="warning"))
-        before, after = self._text_around(places)
-        blame = blame_log(stages, after)
-        found = Explanation(blame and "error", passes=passes_in(stages), blame=blame)
+        start, stop = self._span(places)
+        first_line = (stages[0].line or 0) - _HEADER_LINES
+        found = _with_failure(stages, self._lines(first_line, stop), values)._replace(passes=passes_in(stages))
         if last.segments:
-            origins = origins_of(stages, None)
-            segmentation = Segmentation(last, read_attempts(before, last.worker), origins)
+            attempts = read_attempts((line for _, line in self._lines(start, (last.line or 0) + 1)), last.worker)
+            segmentation = Segmentation(last, attempts, origins_of(stages, None))
             found = found._replace(segments=summaries(last, segmentation.measure), cuts=segmentation.cuts())
         return found._replace(stages=tuple(stages))
+
+    def _with_segments(self, fusions: Sequence[Fusion]) -> Sequence[Fusion]:
+        """The fusions, with the segments that each segmenter's log shows in place of the statements that it quotes."""
+        found = list(fusions)
+        for worker, lines in segmenter_logs(self._lines()):
+            start, end = lines[0][0], lines[-1][0]
+            found = [one for one in found if not (_is_a_snippet(one) and start <= (one.line or 0))]
+            earlier = [at for at, one in enumerate(found) if is_printed(one) and (one.line or 0) < start]
+            before = next((found[at] for at in reversed(earlier) if found[at].worker == worker), None)
+            # Only the IR after the passes is the segmenter's own.
+            before = before if before and before.stage in ("preseg", "after:PreSegmenter") else None
+            attempts = read_attempts((line for _, line in lines), worker)
+            if fusion := rebuilt(attempts, before):
+                found.insert(earlier[-1] + 1 if earlier else 0, fusion._replace(line=end, worker=worker))
+            elif len(attempts) == 1 and attempts[0].accepted_by:
+                self._whole_as = attempts[0].accepted_by
+            else:
+                self._unfinished = end
+        return found
+
+    def _without_ir(self) -> Explanation | None:
+        found = _with_failure((), self._lines())
+        if found.blame is None and self._unfinished:
+            message = "the segmenter's log ends before its segments are settled, and the text has no other IR"
+            raise FuseirError("cut-off", message, self._unfinished)
+        if found.blame is None and self._whole_as:
+            return found._replace(segments=(summary_without_ops(self._whole_as),))
+        return found if found.blame else None
 
     def _dullness(self, places: Sequence[int]) -> tuple[bool, ...]:
         stages = [self.fusions[at] for at in places]
@@ -97,34 +143,50 @@ class Transcript:
         ends.pop(id(self.fusions[places[-1]].ops), None)
         return list(map(str, sorted(ends.values())))
 
-    def _text_around(self, places: Sequence[int]) -> tuple[list[str], str]:
-        """The lines that led to a compilation's last stage, and the text from its first to its worker's next."""
+    def _span(self, places: Sequence[int]) -> tuple[int, float]:
+        """The lines between a compilation and those of its worker that come before and after it."""
         first, last = self.fusions[places[0]], self.fusions[places[-1]]
-        if self._stream is None or first.line is None or last.line is None:
-            return [], ""
         own = [(self.fusions[one[0]], self.fusions[one[-1]]) for one in self.compilations]
         # A scheduled kernel, printed with no header, belongs to the compilation before it.
         spans = [(a.line or 0, b.line or 0) for a, b in own if a.worker == first.worker and b.stage != "scheduled"]
-        start = max((end for _, end in spans if end < first.line), default=0)
-        stop = min((begin for begin, _ in spans if begin > last.line), default=float("inf"))
-        self._stream.seek(0)
-        lines = [
-            pair for pair in takewhile(lambda pair: pair[0] < stop, numbered_lines(self._stream)) if pair[0] > start
-        ]
-        before = [line for number, line in lines if number < last.line]
-        return before, "\n".join(line for number, line in lines if number >= first.line - _HEADER_LINES)
+        start = max((end + 1 for _, end in spans if end < (first.line or 0)), default=0)
+        return start, min((begin for begin, _ in spans if begin > (last.line or 0)), default=float("inf"))
+
+    def _lines(self, start: int = 0, stop: float = float("inf")) -> Iterator[Numbered]:
+        return self._text.between(start, stop) if self._text else iter(())
+
+
+def _is_a_snippet(fusion: Fusion) -> bool:
+    return any(found.code == "inferred-boundary" for found in fusion.diagnostics) and fusion.stage == "math"
+
+
+def _with_failure(stages: Sequence[Fusion], lines: Iterable[Numbered], values: bool = True) -> Explanation:
+    from fuseir.workflows.blame import blame_log, failure_in
+
+    texts = (line for _, line in lines)
+    text = "\n".join([*islice(texts, _KEPT_LINES), *deque(texts, _KEPT_LINES)])
+    blame, failure = blame_log(stages, text, values=values), failure_in(text)
+    if failure is None:
+        return Explanation(None, blame=blame)
+    return Explanation(failure.kind, blame=blame, signature=failure.signature, message=failure.message)
 
 
 @contextlib.contextmanager
 def transcript_of(selection: Selection, said: list[Diagnostic], listener: Listener) -> Iterator[Transcript]:
-    with located_in(selection.file), _seekable(selection) as stream:
+    """The file, held open. One with no fusion is refused, unless it shows a failure or a decision of nvFuser's."""
+    with located_in(selection.file), _seekable(selection) as stream, tempfile.TemporaryFile() as spool:
+        text = None if stream is None else Lines(stream, spool)
         read: list[Diagnostic] = []
         try:
-            fusions = list(stream_fusions(selection, read, listener, stream))
+            transcript = Transcript(list(stream_fusions(selection, read, listener, stream)), text)
+        except FuseirError as failure:
+            transcript = Transcript((), text if failure.diagnostic.code in ("no-dump", "other-format") else None)
+            if transcript.explained(selection, []) is None:
+                raise
         finally:
             # The statements that the segmenter quotes are read here.
             said += [found for found in read if found.code != "stray-statements"]
-        yield Transcript(fusions, stream)
+        yield transcript
 
 
 @contextlib.contextmanager
