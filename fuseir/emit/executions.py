@@ -88,6 +88,12 @@ def _value(value: Any) -> str:
     return json.dumps(value) if isinstance(value, str) else literal(value)
 
 
+def call_text(call: Execution, target: Target) -> str:
+    """The expression that runs `fd` on `inputs`."""
+    keywords = "".join(f", {name}={_value(value)}" for name, value in call.options if _takes(target, name))
+    return f"fd.{call.method if _takes(target, call.method) else 'execute'}(inputs{keywords})"
+
+
 def call_lines(calls: Sequence[Replay], target: Target, empty: bool) -> Iterator[str]:
     """The statements that make each call's inputs and run it. With `empty`, the inputs' elements are left unset."""
     for at, (call, times, *_) in enumerate(calls):
@@ -95,6 +101,5 @@ def call_lines(calls: Sequence[Replay], target: Target, empty: bool) -> Iterator
         yield "inputs = ["
         yield from (f"    {input_code(example, empty)}," for example in call.examples if example is not None)
         yield "]"
-        keywords = "".join(f", {name}={_value(value)}" for name, value in call.options if _takes(target, name))
-        statement = f"outputs = fd.{call.method if _takes(target, call.method) else 'execute'}(inputs{keywords})"
+        statement = f"outputs = {call_text(call, target)}"
         yield from [statement] if times == 1 else [f"for _ in range({times}):", f"    {statement}"]

@@ -21,6 +21,7 @@ class Format(NamedTuple):
 FORMATS = {
     "script": Format("script", (".py",)),
     "torch": Format("eager", (".py",)),
+    "pytest": Format("pytest", (".py",)),
     "ir": Format("text", (".txt", ".log", ".ir", ".math"), is_program=False),
     "json": Format("json", (".json",), is_program=False),
 }

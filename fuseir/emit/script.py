@@ -87,7 +87,7 @@ def definition_lines(fusion: Fusion, sizes: Sizes, target: Target) -> list[str]:
         return _body(pruned(fusion), sizes, target)
 
 
-def _changes(given: Sized, calls: Sequence[Replay], target: Target) -> Iterator[Diagnostic]:
+def changes(given: Sized, calls: Sequence[Replay], target: Target) -> Iterator[Diagnostic]:
     """What keeps the script for this target from being the program that was filed."""
     yield from obstacles(calls, target)
     later = [(call.line, own) for call, _, own, _ in calls[1:] if own is not None]
@@ -102,7 +102,7 @@ def _changes(given: Sized, calls: Sequence[Replay], target: Target) -> Iterator[
 
 def require_replayable(given: Sized, calls: Sequence[Replay], target: Target) -> None:
     """Raise FuseirError unless the script for this target makes the calls that were filed."""
-    for change in _changes(given, calls, target):
+    for change in changes(given, calls, target):
         raise FuseirError("unsupported-op", f"the script cannot be replayed: {change.message}", change.line)
 
 
@@ -158,17 +158,18 @@ def write(fusion: Fusion, request: Request) -> str:
     given = prepare(fusion, request.say)
     target, calls = targets_for(fusion, request.api, request.release)[0], replays(given)
     storage = Storage(given.fusion)
-    request.say([*caveats(calls), *dict.fromkeys(_changes(given, calls, target)), *omissions(calls, target, False)])
+    request.say([*caveats(calls), *dict.fromkeys(changes(given, calls, target)), *omissions(calls, target, False)])
     if request.release is not None:
         request.say(list(version_hazards(storage, request.release)))
     elif request.api is None and target.api == "direct":
-        request.say(list(_old_release(fusion)))
+        request.say(list(old_release(fusion)))
     header = header_lines(None if request.release else fusion.release, fusion.gpu)
     guard = script_preamble(affected_releases(storage), MODULES[target.api])
     return "\n".join([*header, emit_script(given, target, preamble=guard, calls=calls)])
 
 
-def _old_release(fusion: Fusion) -> Iterator[Diagnostic]:
+def old_release(fusion: Fusion) -> Iterator[Diagnostic]:
+    """A note, if the release that the fusion came from may lack the direct API."""
     if not fusion.style.typed or fusion.style.spaced:
         message = "this dump is from a release with only the legacy API; --api legacy writes for that"
         yield note("old-release", message)

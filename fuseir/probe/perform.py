@@ -10,6 +10,7 @@ from fuseir.analysis.reference.draws import expectations
 from fuseir.analysis.reference.inputs import restored, saved
 from fuseir.analysis.reference.interpreter import Deadline
 from fuseir.analysis.reference.judge import Expectation
+from fuseir.analysis.reference.leeway import coarseness_of
 from fuseir.analysis.replay import replays
 from fuseir.analysis.sizes import sized
 from fuseir.diagnostics import FuseirError
@@ -21,9 +22,6 @@ from fuseir.probe.outcome import Outcome
 from fuseir.probe.runner import Runner
 from fuseir.probe.verdict import OTHER_KIND, OTHER_VALUES, judged, mismatched
 from fuseir.records import Evaluation
-
-_COARSE_OPTIONS = {"fast_math": 2.0**-10, "io_to_lower_precision": 2.0**-8}
-"""nvFuser's options that give up precision, and the relative error of one op under each."""
 
 Expected = dict[int, list[Expectation]]
 
@@ -114,10 +112,7 @@ def _no_reference(failure: FuseirError) -> str:
 
 
 def _coarseness(job: Job) -> float:
-    calls = job.reference.executions if job.reference else ()
-    by_calls = (option for call in calls for option in dict(call.options).get("_enable_options") or ())
-    enabled = ",".join([dict(job.env).get("NVFUSER_ENABLE", ""), *map(str, by_calls)])
-    return max((error for option, error in _COARSE_OPTIONS.items() if option in enabled), default=0.0)
+    return coarseness_of(job.reference.executions if job.reference else (), dict(job.env))
 
 
 def _compared(job: Job, outcome: Outcome, reference: Expected, results: Path) -> Outcome:

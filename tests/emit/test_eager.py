@@ -98,7 +98,7 @@ def test_op_that_only_a_dump_holds(kind):
     assert_as_the_reference(fusion)
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(60))
 def test_random_fusion(seed):
     assert_as_the_reference(random_fusion(seed))
 

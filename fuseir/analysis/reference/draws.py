@@ -48,13 +48,18 @@ def count_draws(given: Sized) -> int:
     return max(1, min(_MOST_DRAWS, _BUDGET // max(cost, 1)))
 
 
+def seeds_for(given: Sized, first: int = 0) -> range:
+    """The seed of each draw."""
+    return range(first, first + count_draws(given) * _SEEDS_APART, _SEEDS_APART)
+
+
 def expectations(given: Sized, inputs: Sequence[Any] | None, seed: int, deadline: Deadline) -> list[Expectation]:
     """One for the user's `inputs`, or one for each draw of random ones. Raises FuseirError if torch fails."""
     values = random_inputs(given, seed) if inputs is None else inputs
     found = [Expectation(sized_for(given.fusion, values), values)]
     found[0].own(deadline)
-    for draw in range(1, count_draws(given) if inputs is None else 1):
-        further = Expectation(found[0].given, make_inputs(given.sizes.examples, seed + draw * _SEEDS_APART))
+    for later in seeds_for(given, seed)[1:] if inputs is None else ():
+        further = Expectation(found[0].given, make_inputs(given.sizes.examples, later))
         # This draw may divide an integer by 0.
         with contextlib.suppress(FuseirError):
             further.own()

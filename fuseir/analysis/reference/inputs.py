@@ -24,21 +24,21 @@ class _Recipe(NamedTuple):
     make: Callable[[Any], Any]
 
 
-def _from_bytes(example: Example, shape: tuple[int, ...]) -> _Recipe:
+def _from_bytes(example: Example, shape: tuple[int, ...], on_host: bool) -> _Recipe:
     """For packed fp4, to which torch converts nothing, and for scales that have neither a sign nor a zero."""
     name = example.dtype or ""
     bounds = SCALE_BYTES if name == "float8_e8m0fnu" else (0, 0) if example.bounds == (0, 0) else (0, 256)
-    raw = _recipe(Example(dtype="uint8", device=example.device, bounds=bounds), shape)
+    raw = _recipe(Example(dtype="uint8", device=example.device, bounds=bounds), shape, on_host)
     return _Recipe(
         f"{raw.code}.view(torch.{name})", lambda source: raw.make(source).to(torch.uint8).view(torch_dtype(name))
     )
 
 
-def _recipe(example: Example, shape: tuple[int, ...]) -> _Recipe:
+def _recipe(example: Example, shape: tuple[int, ...], on_host: bool) -> _Recipe:
     name, data, bounds = example.dtype or "float32", example.data, example.bounds
     category, options = dtypes.category(name), f'dtype=torch.{name}, device="{example.device}"'
     if name == "float4_e2m1fn_x2" or (name == "float8_e8m0fnu" and data is None and bounds is None):
-        return _from_bytes(example, shape)
+        return _from_bytes(example, shape, on_host)
     if data is not None:
         exact = "float64" if category == dtypes.FLOATING else name
         code = f"torch.tensor([{', '.join(map(literal, data))}], {options}).reshape({shape})"
@@ -55,18 +55,21 @@ def _recipe(example: Example, shape: tuple[int, ...]) -> _Recipe:
         return _Recipe(code, lambda _: torch.tensor(bounds[0]).expand(shape).clone())
     if name == "uint64" or (category == dtypes.FLOATING and dtypes.DTYPES[name].bits < 16):
         # torch has no generator for these.
-        stand_in = _recipe(example._replace(dtype="int64" if name == "uint64" else "float32"), shape)
+        stand_in = _recipe(example._replace(dtype="int64" if name == "uint64" else "float32"), shape, on_host)
         return stand_in._replace(code=f"{stand_in.code}.to(torch.{name})")
     if category in (dtypes.BOOL, dtypes.INTEGER):
         low, high = map(int, bounds or (WHOLE_RANGE if category == dtypes.INTEGER else (0, 2)))
-        code = f"torch.randint({low}, {high}, {shape}, {options})"
+        code = f"torch.randint({low}, {high}, {shape}{').to(' if on_host else ', '}{options})"
         return _Recipe(code, lambda source: torch.randint(low, high, shape, generator=source))
     wide = "float32" if dtypes.is_narrow(name) else name
+    drawn = f"{shape}" if wide == "float32" else f"{shape}, dtype=torch.{wide}"
     if bounds is None:
-        code = f"torch.randn({shape}, {options})"
+        code = f"torch.randn({drawn}).to({options})" if on_host else f"torch.randn({shape}, {options})"
         return _Recipe(code, lambda source: torch.randn(shape, dtype=torch_dtype(wide), generator=source))
     start, end = bounds
     code = f"torch.testing.make_tensor({shape}, {options}, low={literal(start)}, high={literal(end)})"
+    if on_host:
+        code = f"({literal(start)} + {literal(end - start)} * torch.rand({drawn})).to({options})"
     return _Recipe(
         code, lambda source: start + (end - start) * torch.rand(shape, dtype=torch_dtype(wide), generator=source)
     )
@@ -89,15 +92,15 @@ def _restrided(recipe: _Recipe, example: Example, shape: tuple[int, ...], stride
     return _Recipe(code, make)
 
 
-def _strided_recipe(example: Example, shape: tuple[int, ...]) -> _Recipe:
+def _strided_recipe(example: Example, shape: tuple[int, ...], on_host: bool = False) -> _Recipe:
     """As `_recipe`, and with the example's dtype and strides."""
     stride = example.stride
     is_dense = stride is None or stride == strides_for(shape)
     is_spelled_out = example.data is not None or example.pattern is not None
     if stride is not None and is_spelled_out and not is_dense:
-        return _restrided(_recipe(example, shape), example, shape, stride)
-    flat = None if stride is None or is_spelled_out else _recipe(example, (storage_size(shape, stride),))
-    whole = _recipe(example, shape)
+        return _restrided(_recipe(example, shape, on_host), example, shape, stride)
+    flat = None if stride is None or is_spelled_out else _recipe(example, (storage_size(shape, stride),), on_host)
+    whole = _recipe(example, shape, on_host)
 
     def make(source: Any) -> Any:
         made = (flat or whole).make(source).to(torch_dtype(example.dtype or "float32"))
@@ -106,15 +109,18 @@ def _strided_recipe(example: Example, shape: tuple[int, ...]) -> _Recipe:
     return _Recipe(whole.code if flat is None or is_dense else f"{flat.code}.as_strided({shape}, {stride})", make)
 
 
-def input_code(example: Example, is_empty: bool = False) -> str:
-    """Python that makes an input. With `is_empty`, elements that would be random are left unset."""
+def input_code(example: Example, is_empty: bool = False, on_host: bool = False) -> str:
+    """Python that makes an input. With `is_empty`, elements that would be random are left unset.
+
+    With `on_host` they are drawn on the CPU, and after `torch.manual_seed` are those that `make_inputs` gives.
+    """
     shape, stride = example.shape, example.stride
     if shape is None:
         return literal(example.value)
     is_random = example.data is None and example.pattern is None
     if stride is not None and is_random and is_empty and example.device != "cpu":
         return f'torch.empty_strided({shape}, {stride}, dtype=torch.{example.dtype}, device="{example.device}")'
-    return _strided_recipe(example, shape).code
+    return _strided_recipe(example, shape, on_host).code
 
 
 def _make_input(example: Example, generator: Any) -> Any:

@@ -18,7 +18,7 @@ from fuseir.records import Evaluation
 
 _LEAST_SAMPLE = 16
 """With fewer elements, torch's worst error may be small by luck."""
-_OPEN_SHARE = 0.01
+OPEN_SHARE = 0.01
 """A few elements on the edge of a comparison are usual, and not worth a remark."""
 
 
@@ -61,6 +61,17 @@ class Expectation:
                 unlike.append((at, place))
         return self._judge_values(got, unlike, coarseness, deadline) if unlike else Verdict()
 
+    def spans(self, coarseness: float = 0.0) -> Iterator[tuple[Any, Span]]:
+        """Each output and each input afterwards, as torch gives it and with what a right kernel may give."""
+        leeway = evaluate_leeway(self.given, self.inputs, coarseness)
+        unrounded = _listed(evaluate_precisely(self.given, self.inputs, keeps_casts=False)) if leeway.estimated else []
+        listed = map(_listed, (self.own(), leeway.low, leeway.high))
+        for at, (place, own, low, high) in enumerate(zip(places(self.given.fusion), *listed, strict=True)):
+            allowed = Span(low, high)
+            if place.name in leeway.estimated and not is_packed(own) and _can_be_capped(own):
+                allowed = _capped(allowed, own, unrounded[at], leeway.estimated[place.name])
+            yield own, allowed
+
     def _judge_values(
         self, got: Evaluation, unlike: list[tuple[int, Place]], coarseness: float, deadline: Deadline
     ) -> Verdict:
@@ -78,7 +89,7 @@ class Expectation:
         for at, place in unlike:
             x, own, low, high = (_numbers(results[at]) for results in listed)
             allowed, differs, is_unwritten = Span(low, high), unequal(x, own), _is_unwritten(x, own)
-            if place.name in leeway.estimated and own.is_floating_point() and own.numel() >= _LEAST_SAMPLE:
+            if place.name in leeway.estimated and _can_be_capped(own):
                 allowed = _capped(allowed, own, precise(False)[at], leeway.estimated[place.name])
             mask = (differs & ~within(x, allowed) & ~is_open(allowed)) | is_unwritten
             if mask.any():
@@ -114,6 +125,10 @@ def _is_unwritten(got: Any, want: Any) -> Any:
     return holds_fill(got) & ~holds_fill(want)
 
 
+def _can_be_capped(own: Any) -> bool:
+    return bool(own.is_floating_point() and own.numel() >= _LEAST_SAMPLE)
+
+
 def _capped(allowed: Span, own: Any, unrounded: Any, narrow: str) -> Span:
     """Narrow an estimated span to a few times the worst error that torch has in the fusion's own dtypes."""
     low, high, own = (x.double() for x in (*allowed, own))
@@ -143,7 +158,7 @@ def _remarks(label: str, own: Any, allowed: Span, differs: Any) -> Iterator[str]
         size, low, high = (x.float() if x.element_size() < 4 else x for x in (own, *allowed))
         size = finite_size(size)
         differs = differs & ((high - low).abs() > size.clamp(min=size.mean()) / 2)
-    if (count := int(differs.sum())) > _OPEN_SHARE * own.numel():
+    if (count := int(differs.sum())) > OPEN_SHARE * own.numel():
         yield (
             f"{label}: rounding, ties or chance leave {count:,} of {own.numel():,} elements open, "
             "so those were hardly checked"

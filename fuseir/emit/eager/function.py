@@ -35,9 +35,10 @@ class Function(NamedTuple):
     """Where it cannot mean the same as nvFuser."""
 
 
-def eager_function(given: Sized, name: str) -> Function:
+def eager_function(given: Sized, name: str, device: str = ANY_DEVICE) -> Function:
     """Write a function that takes the fusion's inputs, updates those that it updates, and returns a list.
 
+    `device` is where it computes if no input says.
     Raises FuseirError if an output depends on an op that has no reference.
     """
     fusion = pruned(given.fusion)
@@ -52,7 +53,11 @@ def eager_function(given: Sized, name: str) -> Function:
                 shared.add(op.out.name)
     _update_inputs(fusion, shared, body)
     results = ", ".join(_returned(output, given, body) for output in fusion.outputs if output.into is None)
-    lines = [*([f"device = {_device_of(given)}"] if body.needs_device else []), *body.lines, f"return [{results}]"]
+    lines = [
+        *([f"device = {_device_of(given, device)}"] if body.needs_device else []),
+        *body.lines,
+        f"return [{results}]",
+    ]
     parameters = ", ".join(body.scalars.parameters.get(value.name, value.name) for value in fusion.inputs)
     source = "\n    ".join([f"def {name}({parameters}):", *lines])
     return Function([*_sources(body.helpers), source], body.caveats)
@@ -63,8 +68,8 @@ def _on_gpu(given: Sized) -> list[str]:
     return [value.name for value, example in pairs if isinstance(value, Tensor) and example.device != "cpu"]
 
 
-def _device_of(given: Sized) -> str:
-    return next((f"{name}.device" for name in _on_gpu(given)), ANY_DEVICE)
+def _device_of(given: Sized, otherwise: str) -> str:
+    return next((f"{name}.device" for name in _on_gpu(given)), otherwise)
 
 
 def _take_inputs(given: Sized, body: Body) -> None:

@@ -3,7 +3,7 @@
 Each op has a rule, which takes the spans of its operands to those of its results. docs/comparing.md explains them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fuseir.analysis.reference.interpreter import NEVER, Deadline, Machine, require_memory, run
@@ -11,12 +11,14 @@ from fuseir.analysis.reference.leeway import pointwise, positions, sampled, sums
 from fuseir.analysis.reference.leeway.span import Span, is_inexact, unequal
 from fuseir.analysis.reference.leeway.step import History, Rule, Step, moved
 from fuseir.analysis.sizes import Sized
-from fuseir.ir import Op, dtypes
+from fuseir.ir import Execution, Op, dtypes
 from fuseir.ops import SPECS
 from fuseir.records import Evaluation
 
 _COPIES = 3
 """Of each tensor: the two ends of its span, and what a rule needs meanwhile."""
+_COARSE_OPTIONS = {"fast_math": 2.0**-10, "io_to_lower_precision": 2.0**-8}
+"""nvFuser's options that give up precision, and the relative error of one op under each."""
 _BY_FAMILY: dict[str, Rule] = {
     **dict.fromkeys(("set", "shape", "resize", "factory"), moved),
     **dict.fromkeys(("unary", "binary", "ternary", "cast"), pointwise.elementwise),
@@ -45,6 +47,13 @@ class Leeway(NamedTuple):
 
     Their spans grow faster from layer to layer than real errors do.
     """
+
+
+def coarseness_of(calls: Sequence[Execution], environment: Mapping[str, str]) -> float:
+    """The further relative error that nvFuser's options allow each op."""
+    by_calls = (option for call in calls for option in dict(call.options).get("_enable_options") or ())
+    enabled = ",".join([environment.get("NVFUSER_ENABLE", ""), *map(str, by_calls)])
+    return max((error for option, error in _COARSE_OPTIONS.items() if option in enabled), default=0.0)
 
 
 def rule_for(kind: str) -> Rule:
