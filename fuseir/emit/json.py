@@ -116,7 +116,7 @@ class _Encoder:
             "name": fusion.name,
             "gpu": fusion.gpu,
             "executions": [_execution_json(call) for call in (fusion.calls if fusion.executions else ())],
-            **_present(worker=fusion.worker, also_named=list(fusion.also_named)),
+            **_present(worker=fusion.worker, also_named=list(fusion.also_named), input_lines=dict(fusion.input_lines)),
             "diagnostics": [found.to_json() for found in fusion.diagnostics],
         }
 

@@ -20,6 +20,7 @@ class Recording(Builder):
     def __init__(self) -> None:
         super().__init__()
         self.inputs: list[Tensor | Scalar] = []
+        self._input_lines: list[int | None] = []
         self.outputs: list[Output] = []
         self.layouts: dict[str, Layout] = {}
         self.examples: list[Example | None] = []
@@ -35,6 +36,7 @@ class Recording(Builder):
 
     def add_input(self, value: Any, example: Example | None = None) -> Any:
         self.inputs.append(value)
+        self._input_lines.append(self.line)
         self.examples.append(example)
         return value
 
@@ -87,5 +89,6 @@ class Recording(Builder):
             knows_aliases=True,
             api=api,
             diagnostics=(*self.diagnostics, *self._dated(api)),
+            input_lines={value.name: at for value, at in zip(self.inputs, self._input_lines, strict=True) if at},
         )
         return normalized(fusion)

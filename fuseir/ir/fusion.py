@@ -222,6 +222,8 @@ class Fusion(NamedTuple):
     """What marks the lines of the process that printed it, such as `rank1`, in a log with such marks."""
     also_named: tuple[str, ...] = ()
     """Other names that pick it: the function that a test calls to define it, and the ids of the test's cases."""
+    input_lines: Mapping[str, int] = {}
+    """The line that lists or defines each input, where the source has one. Equality ignores it."""
 
     @property
     def calls(self) -> tuple[Execution, ...]:
@@ -241,6 +243,15 @@ class Fusion(NamedTuple):
     @property
     def input_tensors(self) -> list[Tensor]:
         return [value for value in self.inputs if isinstance(value, Tensor)]
+
+    def __eq__(self, other: object) -> bool:
+        # JSON that was stored without the inputs' lines must still equal the text that it was made from.
+        if isinstance(other, Fusion) and self.input_lines != other.input_lines:
+            other = other._replace(input_lines=self.input_lines)
+        return tuple.__eq__(self, other) is True
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
     def __hash__(self) -> int:
         return hash((self.inputs, self.outputs, self.ops))

@@ -154,4 +154,5 @@ def is_one_segment(fusion: Fusion) -> bool:
 def without_lines(fusion: Fusion) -> Fusion:
     """Drop the line numbers, for a fusion whose text the user never sees."""
     segments = tuple(segment._replace(line=None) for segment in fusion.segments)
-    return fusion._replace(line=None, ops=tuple(op._replace(line=None) for op in fusion.ops), segments=segments)
+    ops = tuple(op._replace(line=None) for op in fusion.ops)
+    return fusion._replace(line=None, ops=ops, segments=segments, input_lines={})

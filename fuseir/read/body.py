@@ -54,7 +54,8 @@ def read_body(block: Block, earlier: Fusion | None, apart: PassDomains | None = 
         domains = domains or dict(apart.domains)
         diagnostics += apart.diagnostics
     reader = StatementReader(domains)
-    inputs = tuple(value for _, value in reader.read_list(sections.get("inputs", []), reader.diagnostics))
+    taken = reader.read_list(sections.get("inputs", []), reader.diagnostics)
+    inputs = tuple(value for _, value in taken)
     listed = reader.read_list(sections.get("outputs", []), reader.diagnostics)
     reader.read(sections.get("statements", []))
     diagnostics += reader.diagnostics
@@ -62,6 +63,7 @@ def read_body(block: Block, earlier: Fusion | None, apart: PassDomains | None = 
     stage, style = "scheduled" if is_scheduled else block.stage, style_of(block.text)
     outputs = tuple(Output(value) for _, value in listed)
     fusion = Fusion(inputs, outputs, tuple(reader.ops), stage, block.numbers[0], domains=domains, style=style)
+    fusion = fusion._replace(input_lines={value.name: number for number, value in taken})
     if unlisted := {"inputs", "outputs"} - sections.keys():
         fusion = with_inputs_and_outputs(fusion, unlisted, earlier, diagnostics)
     missing = undefined_values(fusion, reader, {value.name: number for number, value in listed})

@@ -228,6 +228,7 @@ def _fusion(entry: dict[str, Any]) -> Fusion:
         tuple(map(_execution, _each(entry.get("executions", []), dict))),
         _optional_text(entry, "worker"),
         tuple(map(_text, _each(entry.get("also_named", []), str))),
+        {name: _expect(line, int) for name, line in entry.get("input_lines", {}).items()},
     )
 
 

@@ -74,6 +74,7 @@ def with_inputs_and_outputs(
         if all(output.value.name in made for output in earlier.outputs):
             outputs, unlisted = [made[output.value.name] for output in earlier.outputs], set()
         known = {value.name: value.dtype for value in earlier.inputs}
+        fusion = fusion._replace(input_lines=earlier.input_lines)
     else:
         known = _guessed_dtypes(fusion.ops, inputs, diagnostics)
     for what, values in (("inputs", inputs), ("outputs", outputs)):

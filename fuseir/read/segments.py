@@ -118,6 +118,8 @@ def read_segments(block: Block, complete: Fusion | None) -> Fusion:
         complete = None
     if complete is None:
         complete = _from_segments(block, segments, reader, diagnostics)
+        listed = {x.name: line for group in groups[::-1] for line, x in reader.read_list(group.parts["inputs:"], [])}
+        complete = complete._replace(input_lines={x.name: listed[x.name] for x in complete.inputs if x.name in listed})
     else:
         repeated = {found.message for found in complete.diagnostics}
         new = [found for found in diagnostics if found.message not in repeated]
