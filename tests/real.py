@@ -40,7 +40,7 @@ RUNNERS = ExitStack()
 """Closes the shared runners, when conftest.py ends the session."""
 
 
-def _missing(reason: str):
+def missing(reason: str):
     (pytest.fail if os.environ.get("FUSEIR_TEST_STRICT") else pytest.skip)(reason)
 
 
@@ -49,11 +49,11 @@ def release(name: str = NEWEST) -> Release:
     assert name in NEEDED, "CI would not have this release"
     found = installed_release(name)
     if found is None:
-        _missing(f"needs nvFuser {name}: run `fuseir releases install {name}`")
+        missing(f"needs nvFuser {name}: run `fuseir releases install {name}`")
     try:
         build_device(found)
     except FuseirError as failure:
-        _missing(str(failure))
+        missing(str(failure))
     return found
 
 
@@ -61,7 +61,7 @@ def for_blackwell() -> Release:
     """The newest release, if its wheel for CUDA 13 is installed too."""
     found = release()
     if not (release_folder(NEWEST) / "blackwell" / RECORD).exists():
-        _missing(f"needs the wheel for CUDA 13: run `fuseir releases install --blackwell {NEWEST}`")
+        missing(f"needs the wheel for CUDA 13: run `fuseir releases install --blackwell {NEWEST}`")
     return found
 
 

@@ -1,37 +1,32 @@
-"""The DOT output and the page. The page is tested in a real Chromium."""
+"""The DOT output, the layout, and what `view` puts in a page. test_page.py reads pages in real browsers."""
 
+import json
 import re
-import shutil
-from pathlib import Path
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pygraphviz
 import pytest
-from large_fusions import large_fusion
+import real
+from viewed import CORPORA, HOSTILE, LOG, WRONG_PASS, hostile_fusion, segmented
 
-from fuseir.diagnostics import FuseirError, warning
+from fuseir.diagnostics import FuseirError
 from fuseir.read import iter_fusions
 from fuseir.report import layout
 from fuseir.report.dot import picture_of, to_dot
-from fuseir.report.page import Stage, to_page
+from fuseir.workflows import view
+from fuseir.workflows.explain import Transcript
 
-CORPORA = Path(__file__).parents[2] / "corpora"
-LOG = CORPORA / "dumps/0.2.36/cat_norm.log"
-HOSTILE = '</script><!--<img src=x onerror="window.broken=1">&lt;\\N"]; {code}'
-
-
-def segmented():
-    return list(iter_fusions(LOG))[-1]
+CRASH = "Segmentation fault (core dumped)\n"
 
 
-def hostile_fusion():
-    fusion = segmented()
-    first = fusion.ops[0]
-    op = first._replace(
-        kind="opaque", spelling=HOSTILE, args={"template": "# = <b>@", "operands": tuple(first.tensors)}
-    )
-    segments = (fusion.segments[0]._replace(scheduler=HOSTILE), *fusion.segments[1:])
-    return fusion._replace(stage=HOSTILE, ops=(op, *fusion.ops[1:]), segments=segments)
+def data_of(page):
+    return json.loads(re.search('<script id="data" type="application/json">(.*)</script>', page)[1])
+
+
+def blames(page):
+    return [one["blame"] and one["blame"]["headline"] for one in data_of(page)["compilations"]]
 
 
 def test_graphviz_reads_the_dot_output(fuseir):
@@ -101,147 +96,68 @@ def test_view_keeps_its_input_and_draws_what_it_could_read(fuseir, tmp_path):
 
 
 def test_repeats_are_drawn_once(fuseir):
-    page = fuseir("view", stdin=LOG.read_text() * 3).out
-    assert page.count('"size":') == 5
-    assert "0: before-concretization (3 times)" in page
+    data = data_of(fuseir("view", stdin=LOG.read_text() * 3).out)
+    assert ([one["repeats"] for one in data["compilations"]], len(data["stages"])) == ([3], 5)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if program is None:
-        pytest.skip("needs Chromium on PATH")
-    playwright = pytest.importorskip("playwright.sync_api", reason="needs the playwright package")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
+def test_passes_that_change_nothing_share_a_graph(fuseir):
+    data = data_of(fuseir("view", stdin=WRONG_PASS).out)
+    assert [stage["graph"] for stage in data["stages"]] == [0, 0, 1, 2]
 
 
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a page offline. Any error in it, and any request that it makes, fails the test."""
-    context = browser.new_context(offline=True, viewport={"width": 1400, "height": 900})
-    page, path = context.new_page(), tmp_path / "page.html"
-    requests, errors = [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: errors.append(message.text))
-
-    def load(text):
-        path.write_text(text)
-        page.goto(path.as_uri())
-        return page
-
-    yield load
-    context.close()
-    assert (errors, requests) == ([], [path.as_uri()])
+def test_a_failure_is_shown_though_its_fusion_is_a_repeat_or_past_the_limit(fuseir, monkeypatch):
+    assert blames(fuseir("view", LOG).out) == [None]
+    page = fuseir("view", stdin=LOG.read_text() * 3 + CRASH).out
+    assert all(blames(page)) and data_of(page)["stages"][data_of(page)["first"]]["key"] == "14"
+    monkeypatch.setattr(view, "_MOST_FUSIONS", 5)
+    logs = [(LOG.parent / f"{name}.log").read_text() for name in ("cat_norm", "layer_norm", "cat_sum")]
+    ran = fuseir("view", stdin="".join(logs) + CRASH)
+    assert list(map(bool, blames(ran.out))) == [False, True]
+    assert "[stages-left-out]" in ran.err
 
 
-def box(page, name):
-    return page.locator(".box", has_text=re.compile(f"^{name} "))
+def test_a_picked_stage_comes_with_its_compilation_and_the_users_sizes(fuseir):
+    data = data_of(fuseir("view", LOG, "--fusion", 1, "--shape", "T0=10,20", "--shape", "T1=10,5").out)
+    assert (len(data["stages"]), data["first"]) == (5, 1)
+    assert [cut["tensors"]["size"] for cut in data["compilations"][0]["cuts"]] == ["800 B", "200 B"]
+    assert len(data_of(fuseir("view", LOG, "--segment", 2).out)["stages"]) == 1
 
 
-def is_on_screen(page, shape):
-    inner, outer = shape.bounding_box(), page.locator("#canvas").bounding_box()
-    fits = (
-        outer[at] <= inner[at] <= outer[at] + outer[size] - inner[size]
-        for at, size in (("x", "width"), ("y", "height"))
+def test_a_failure_to_explain_keeps_the_page(fuseir, monkeypatch):
+    monkeypatch.setattr(Transcript, "explanation", lambda *_, **__: 1 / 0)
+    ran = fuseir("view", LOG)
+    assert ran.code == 0 and "[not-explained]" in ran.err and '"code":"not-explained"' in ran.out
+    assert len(data_of(ran.out)["stages"]) == 5
+
+
+def test_a_run_that_cannot_start_keeps_the_page(fuseir, tmp_path):
+    page = tmp_path / "page.html"
+    ran = fuseir("view", CORPORA / "cat_sum.py", "--nvfuser", tmp_path / "absent/python", "-o", page)
+    data = data_of(page.read_text())
+    assert ran.code == 2 and "absent/python" in ran.err and "absent/python" in data["failure"]
+    assert [stage["key"] for stage in data["stages"]] == ["source"]
+
+
+def test_a_log_is_explained_without_torch():
+    script = "import sys; sys.modules['torch'] = None; from fuseir.cli import app; app(['view', '-'])"
+    healthy = WRONG_PASS.replace("iS9{5}", "iS9{4}")
+    done = subprocess.run(
+        [sys.executable, "-c", script], input=healthy + LOG.read_text(), capture_output=True, text=True
     )
-    return all(fits) and inner["height"] > 20
+    assert (done.returncode, done.stderr, blames(done.stdout)) == (0, "", [None, None])
 
 
-@pytest.mark.browser
-def test_a_click_shows_axes_source_producers_and_users(fuseir, show):
-    page = show(fuseir("view", LOG).out)
-    titles = ["segment 0: pointwise", "segment 1: pointwise", "segment 2: inner_persistent"]
-    assert page.locator("#scene .title").all_text_contents() == titles
-    assert len({frame.get_attribute("fill") for frame in page.locator(".segment").all()}) == 3
-    box(page, "T6").click()
-    details, cat = page.locator("#details").text_content(), next(op for op in segmented().ops if op.kind == "cat")
-    assert f"iS{cat.out.axes[1].number}{{i1 + i4}}" in details
-    assert f"line {cat.line}" in details and LOG.read_text().split("\n")[cat.line - 1] in details
-    assert page.locator("#producers button").all_text_contents() == ["T4 = pad 0.0", "T5 = pad 0.0"]
-    assert page.locator("#users button").all_text_contents() == ["T7 = mul", "T11 = mul"]
-    page.click("#users button >> nth=0")
-    assert page.locator(".selected").text_content().startswith("T7 = mul")
-
-
-@pytest.mark.browser
-def test_search(fuseir, show):
-    page = show(fuseir("view", LOG).out)
-    for query, count in (("pad", 2), ("t1", 1), ("reduction add", 1), ("nothing", 0)):
-        page.fill("#search", query)
-        assert (page.locator(".match").count(), page.text_content("#matches")) == (count, f"{count} found")
-    page.fill("#search", "pad")
-    for name in ("T4", "T5", "T4"):
-        page.press("#search", "Enter")
-        assert page.text_content("#details h2").startswith(name)
-
-
-@pytest.mark.browser
-def test_switching_stages_keeps_the_selection_and_marks_changes(fuseir, show):
-    page = show(fuseir("view", LOG).out)
-    box(page, "T4").click()
-    page.select_option("#stage", index=0)
-    assert page.locator(".segment").count() == 0
-    assert "symbolic" in page.text_content("#details")
-    page.click("#next")
-    assert page.input_value("#stage") == "1: concretized (changed)"
-    assert "symbolic" not in page.text_content("#details")
-    assert box(page, "T4").locator(".change").count() == 1
-
-
-@pytest.mark.browser
-def test_the_checkers_findings_are_in_place(fuseir, show):
-    text = (
-        "Inputs:\n  T0_g_float[iS0{4}]\nOutputs:\n  T2_g_float[iS2{5}]\n\n%kernel_math {\n"
-        "T1_l_float[iS1{4}] = -T0_g_float[iS0{4}];\nT2_g_float[iS2{5}] = relu(T1_l_float[iS1{4}]);\n}\n"
-    )
-    page = show(fuseir("view", stdin=text).out)
-    assert box(page, "T2").locator(".badge").count() == 1
-    assert box(page, "T0").locator(".badge").count() == 0
-    page.click("#findings .error")
-    assert page.text_content("#details h2").startswith("T2")
-    assert "type-mismatch" in page.text_content("#details")
-
-
-@pytest.mark.browser
-def test_a_script_shows_its_own_lines_and_its_updates(fuseir, show):
-    page = show(fuseir("view", CORPORA / "running_mean.py").out)
-    assert page.locator(".arrow.update").count() == 1
-    page.locator(".box:not(.input)").first.click()
-    line = page.locator("#details pre").last.text_content()
-    assert "fd.ops." in line and line in (CORPORA / "running_mean.py").read_text()
-
-
-@pytest.mark.browser
-def test_hostile_text_stays_text_in_the_page(show):
-    fusion = hostile_fusion()
-    name = fusion.ops[0].out.name
-    page = show(to_page([Stage(0, fusion, [warning("unknown-op", HOSTILE, 1, name)])], HOSTILE))
-    box(page, name).click()
-    page.fill("#search", HOSTILE)
-    assert page.text_content("#matches") == "1 found"
-    for place in ("#source", "#stage", "#details", "#findings"):
-        assert HOSTILE in page.text_content(place)
-    assert HOSTILE[:20] in page.text_content("#segments")
-    assert page.locator("img, pre b").count() == 0 and page.locator("script").count() == 2
-    assert page.evaluate("window.broken") is None
-
-
-@pytest.mark.browser
-def test_two_thousand_ops(show):
-    page = show(to_page([Stage(0, large_fusion("tangle", 2_000, segments=20))], "large"))
-    assert (page.locator(".box").count(), page.locator(".segment").count()) == (2_001, 20)
-    assert is_on_screen(page, box(page, "T1"))
-    page.fill("#search", "T1777")
-    page.press("#search", "Enter")
-    assert is_on_screen(page, box(page, "T1777"))
-    box(page, "T1778").click()
-    assert "T1777 = add" in page.locator("#producers button").all_text_contents()
-    before = box(page, "T1778").bounding_box()
-    page.mouse.move(30, 500)
-    page.mouse.down()
-    page.mouse.move(80, 400)
-    page.mouse.up()
-    assert box(page, "T1778").bounding_box()["y"] == pytest.approx(before["y"] - 100, abs=1)
-    assert page.text_content("#details h2").startswith("T1778")
+@pytest.mark.release
+def test_a_dump_from_a_pipe_is_run_and_keeps_its_own_lines(fuseir):
+    text = LOG.read_text()
+    ran = fuseir("view", "--nvfuser", real.release().name, "--shape", "T0=64,96", "--shape", "T1=64,32", stdin=text)
+    data = data_of(ran.out)
+    (compilation,) = data["compilations"]
+    assert [(cut["tensors"]["size"], cut["advice"]) for cut in compilation["cuts"]] == [
+        ("24.6 kB", None),
+        ("8.19 kB", None),
+    ]
+    first, last = (data["graphs"][data["stages"][at]["graph"]]["boxes"] for at in (0, -1))
+    lines = [{box["label"][0]: box["line"] for box in boxes} for boxes in (first, last)]
+    for label, start in (("T0 input", "T0_g"), ("T6 = cat", "T6_l")):
+        assert lines[0][label] == lines[1][label] and text.split("\n")[lines[1][label] - 1].strip().startswith(start)

@@ -1,0 +1,122 @@
+"""Writes fusions as one self-contained HTML page. An input's text reaches it only as JSON, and is shown as text."""
+
+import base64
+import hashlib
+import json
+from importlib.resources import files
+from typing import Any
+
+from fuseir.changes import Change, Detail
+from fuseir.ir.graph import is_printed
+from fuseir.report.layout import Layouts
+from fuseir.report.page.explanations import explained
+from fuseir.report.page.graphs import graph_of
+from fuseir.report.terminal import plain
+from fuseir.workflows.view import Compilation, Stage, Viewing
+
+_SCRIPTS = ("model", "graph", "panel", "search", "page")
+"""The page's code, in the order in which it is joined."""
+
+
+def _detail(detail: Detail) -> str:
+    what, before, after, assumed = detail
+    renamed = " (another value, under the same name)" if before == after else ""
+    return f"{what}: {before} \u2192 {after}{renamed}{' (one of them is a guess)' if assumed else ''}"
+
+
+def _change(change: Change) -> dict[str, Any]:
+    before, after = (place and {"name": place.name, "text": place.text} for place in (change.before, change.after))
+    details = list(map(_detail, change.details))
+    return {"kind": change.kind, "subject": change.subject, "before": before, "after": after, "details": details}
+
+
+def _stage(stage: Stage, compilation: int, graph: int) -> dict[str, Any]:
+    fusion, difference = stage.fusion, stage.difference
+    key = "source" if stage.number is None else str(stage.number)
+    return {
+        "key": key,
+        "title": f"{key}: {fusion.stage}{f' {fusion.name}' if fusion.name and not is_printed(fusion) else ''}",
+        "pass": fusion.stage.removeprefix("after:") if fusion.stage.startswith("after:") else None,
+        "printed": is_printed(fusion),
+        "compilation": compilation,
+        "graph": graph,
+        "changed": stage.changed,
+        "changes": difference and list(map(_change, difference.changes)),
+        "inherited": difference and list(map(_change, difference.inherited)),
+        "findings": [found.to_json() for found in stage.findings],
+    }
+
+
+def _looks_alike(a: Stage, b: Stage) -> bool:
+    same_ops = a.fusion.ops is b.fusion.ops and a.layouts == b.layouts
+    return same_ops and a.fusion._replace(stage=b.fusion.stage, line=b.fusion.line) == b.fusion
+
+
+def _first(viewing: Viewing, stages: list[Stage], blames: list[dict[str, Any]]) -> int:
+    """The stage to open at: the one picked or blamed, or else the first with a cut, segments or a pass's change."""
+    if viewing.chosen is not None:
+        return [stage.number for stage in stages].index(viewing.chosen)
+    if blames:
+        return int(blames[-1]["stage"])
+
+    def interest(at: int) -> tuple[int, bool]:
+        fusion = stages[at].fusion
+        return min(len(fusion.segments), 2), bool(stages[at].changed) and fusion.stage.startswith("after:")
+
+    return max(range(len(stages)), key=interest, default=0)
+
+
+def _compilation(compilation: Compilation, source: str, first: int) -> dict[str, Any]:
+    worker = compilation.stages[0].fusion.worker
+    return {"repeats": compilation.repeats, "worker": worker, **explained(compilation, source, first)}
+
+
+def _data(viewing: Viewing, source: str) -> dict[str, Any]:
+    layouts = Layouts()
+    compilations: list[dict[str, Any]] = []
+    graphs: list[dict[str, Any]] = []
+    stages: list[dict[str, Any]] = []
+    for at, compilation in enumerate(viewing.compilations):
+        compilations.append(_compilation(compilation, source, len(stages)))
+        for before, stage in zip((None, *compilation.stages), compilation.stages, strict=False):
+            # Most passes change nothing, and their stages share a graph.
+            if before is None or not _looks_alike(before, stage):
+                graphs.append(graph_of(stage, layouts, viewing.script))
+            stages.append(_stage(stage, at, len(graphs) - 1))
+    blames = [one["blame"] for one in compilations if one["blame"]]
+    return {
+        "source": source,
+        "failure": viewing.failure and f"nvFuser was not run: {viewing.failure}",
+        "first": _first(viewing, [stage for one in viewing.compilations for stage in one.stages], blames),
+        "compilations": compilations,
+        "stages": stages,
+        "graphs": graphs,
+    }
+
+
+def _escaped(data: Any) -> Any:
+    """Spell out the control characters in all strings, since some reorder the text around them."""
+    if isinstance(data, str):
+        return plain(data)
+    if isinstance(data, dict):
+        return {key: _escaped(value) for key, value in data.items()}
+    return [_escaped(item) for item in data] if isinstance(data, list | tuple) else data
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def to_page(viewing: Viewing, source: str) -> str:
+    def asset(name: str) -> str:
+        return (files("fuseir.report") / "assets" / name).read_text(encoding="utf-8")
+
+    style, code = asset("page.css"), '"use strict";\n' + "\n".join(asset(f"{name}.js") for name in _SCRIPTS)
+    parts = {
+        "policy": f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(code)}",
+        "style": style,
+        "code": code,
+        # Only a `<` can end a script element, or start a comment in one.
+        "data": json.dumps(_escaped(_data(viewing, source)), separators=(",", ":")).replace("<", "\\u003c"),
+    }
+    return asset("page.html").format_map(parts)
