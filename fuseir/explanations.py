@@ -158,7 +158,8 @@ class Explanation(NamedTuple):
     diagnostics: tuple[Diagnostic, ...] = ()
 
     def __repr__(self) -> str:
-        return f"<Explanation {self.outcome or 'of a log'}, {count(len(self.segments), 'segment')}>"
+        verdict = self.outcome or f"of the {self.checked}"
+        return f"<Explanation {verdict}, {count(len(self.segments), 'segment')}>"
 
     def to_json(self) -> dict[str, Any]:
         return {

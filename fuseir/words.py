@@ -19,6 +19,10 @@ def in_bytes(size: float) -> str:
     return f"{size:,.1f} TB"
 
 
+def sentence(text: str) -> str:
+    return f"{text if text.startswith('nvFuser') else text[:1].upper() + text[1:]}."
+
+
 def listing(items: Sequence[str], most: int = 16) -> str:
     return ", ".join(items[:most]) + (f", and {len(items) - most:,} more" if len(items) > most else "")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile
 
 from fuseir.analysis.cuts.parts import Attempt, Rejection
-from fuseir.read.prefixes import SAMPLE_LINES, learn_prefix, worker_named
+from fuseir.read.prefixes import SAMPLE_LINES, Prefix, learn_prefix, worker_named
 
 _WHOLE, _PART = "***Runtime***: Try to schedule fusion un-seg", "**Segmenter** Considering"
 _OPENING = re.compile(r"\*\*\*Runtime\*\*\*: |\*\*Segmenter\*\* ")
@@ -21,13 +21,10 @@ _TENSOR_OR_ASSIGNMENT = re.compile(
 _NARROWEST = 60
 
 
-def opens_entry(line: str) -> bool:
-    return "**" in line and _OPENING.search(line) is not None
-
-
 def read_attempts(lines: Iterable[str], worker: str | None = None) -> list[Attempt]:
     """The attempts among the lines of one compilation, in their order. `worker` is the process that is meant."""
-    text = "\n".join(_own_lines(_unwrapped(list(dropwhile(lambda line: not opens_entry(line), lines))), worker))
+    held = _unwrapped(list(dropwhile(lambda line: "**" not in line or not _OPENING.search(line), lines)))
+    text = "\n".join(_own_lines(held, worker))
     starts = [found.start() for found in _OPENING.finditer(text)]
     entries = (text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=False))
     return [_attempt(entry) for entry in entries if entry.startswith((_WHOLE, _PART))]
@@ -50,11 +47,21 @@ def _unwrapped(lines: list[str]) -> list[str]:
     return joined
 
 
-def _own_lines(lines: Sequence[str], worker: str | None) -> Iterator[str]:
-    """A worker's lines, without what a launcher or a logger has put before them."""
+def _prefix(lines: Sequence[str]) -> Prefix | None:
     opening = _OPENING.search(lines[0]) if lines else None
     start = lines[0][: opening.start()] if opening else ""
-    prefix = learn_prefix(start, lines[:SAMPLE_LINES], _CONTENT) if start.strip() else None
+    return learn_prefix(start, lines[:SAMPLE_LINES], _CONTENT) if start.strip() else None
+
+
+def first_worker(lines: Sequence[str]) -> str | None:
+    """The process that printed the first of these lines, which opens an entry."""
+    parts = (prefix := _prefix(lines)) and prefix.split(lines[0])
+    return worker_named(parts[0]) if parts else None
+
+
+def _own_lines(lines: Sequence[str], worker: str | None) -> Iterator[str]:
+    """A worker's lines, without what a launcher or a logger has put before them."""
+    prefix = _prefix(lines)
     for line in lines:
         if (parts := prefix and prefix.split(line)) is None:
             yield line

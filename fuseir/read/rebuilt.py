@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from fuseir.analysis.cuts.parts import Attempt
-from fuseir.diagnostics import FuseirError, first_error, note
+from fuseir.diagnostics import FuseirError, first_error, warning
 from fuseir.ir import Edge, Fusion, Op, Output, Segment
 from fuseir.ir.graph import in_order, number, producers, users, without_lines
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 from fuseir.read import read_text
+from fuseir.read.attempts import first_worker
 from fuseir.read.lines import Numbered
-from fuseir.read.prefixes import worker_named
 
 _START = re.compile(r"\*\*\*Runtime\*\*\*: (?:Try to schedule fusion un-seg|Has segment hints)")
 _ANY = re.compile(r"\*\*(?:Runtime|Segmenter|Accepted|rejected)\*\*")
@@ -20,21 +20,19 @@ _LONGEST_ENTRY = 100_000
 """In lines. What follows the last entry, such as days of training, is not kept."""
 
 
-def segmenter_logs(lines: Iterable[Numbered]) -> Iterator[tuple[str | None, list[Numbered]]]:
-    """The first worker that has a segmenter's log, with the lines of each of its compilations."""
+def segmenter_logs(lines: Iterable[Numbered]) -> Iterator[list[Numbered]]:
+    """The lines of each compilation of the first worker that has a segmenter's log."""
     held: list[Numbered] = []
     worker, end = None, 0
     for at, line in lines:
         is_marked = "**" in line and _ANY.search(line)
-        if is_marked and (start := _START.search(line)):
-            named = worker_named(line[: start.start()])
-            if not held or named == worker:
-                yield from [(worker, held[:end])] if held else []
-                held, worker = [(at, line)], named
+        if is_marked and _START.search(line) and (not held or first_worker([line]) == worker):
+            yield from [held[:end]] if held else []
+            held, worker = [(at, line)], first_worker([line])
         elif held and len(held) - end < _LONGEST_ENTRY:
             held.append((at, line))
         end = len(held) if is_marked else end
-    yield from [(worker, held[:end])] if held else []
+    yield from [held[:end]] if held else []
 
 
 def rebuilt(attempts: Sequence[Attempt], before: Fusion | None) -> Fusion | None:
@@ -54,7 +52,7 @@ def rebuilt(attempts: Sequence[Attempt], before: Fusion | None) -> Fusion | None
         "the log has no dump of the segments: took them from the segmenter's last decisions, as if it is not cut off. "
         "NVFUSER_DUMP=segmenter_logging,segmented_fusion leaves no doubt"
     )
-    return without_lines(fusion)._replace(diagnostics=(note("rebuilt-segments", message),))
+    return without_lines(fusion)._replace(diagnostics=(warning("rebuilt-segments", message),))
 
 
 def _part(attempt: Attempt) -> Fusion:
@@ -83,17 +81,22 @@ def _is_complete(fusion: Fusion, merges: Sequence[Attempt]) -> bool:
     """Whether the segments hold the very ops that were tried before. Those of a log that was cut off do not."""
     made = producers(fusion.ops)
     merged = [attempt.tensors for attempt in merges if attempt.tensors and attempt.accepted_by]
-    own = ({name for name in one.ops if _is_own(made[name])} for one in fusion.segments)
+    own = ({name for name in one.ops if made[name].results and not _is_added(made[name])} for one in fusion.segments)
     if len(fusion.segments) < 2 or not all(len(ops) < 2 or any(ops <= part for part in merged) for ops in own):
         return False
     others = (attempt for attempt in merges if attempt.tensors and not attempt.tensors <= made.keys())
-    return all(op.out.name in made for attempt in others for op in _part(attempt).ops if _is_own(op))
+    missing = (op for attempt in others for op in _part(attempt).ops if op.results and op.out.name not in made)
+    return all(map(_is_added, missing))
+
+
+def _is_added(op: Op) -> bool:
+    """Whether the segmenter may have made the op, under a new name each time."""
+    return has_trait(op, Trait.CASTS) or op.kind == "squeeze"
 
 
 def _is_own(op: Op) -> bool:
-    """Whether a tensor op is in one segment only. The segmenter adds casts, and repeats cheap ops."""
-    is_repeated = has_trait(op, Trait.RECOMPUTED) or op.kind == "squeeze" or not op.tensors
-    return bool(op.results) and not is_repeated
+    """Whether a tensor op is in one segment only. The segmenter repeats cheap ones."""
+    return bool(op.results and op.tensors) and not (has_trait(op, Trait.RECOMPUTED) or _is_added(op))
 
 
 def _joined(parts: Sequence[tuple[str, Fusion]], before: Fusion | None) -> Fusion:

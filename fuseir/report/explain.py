@@ -8,7 +8,7 @@ from fuseir.explanations import Carried, Cut, Explanation, SegmentSummary
 from fuseir.report.blame import blame_lines
 from fuseir.report.diff import short_diff
 from fuseir.report.terminal import plain
-from fuseir.words import clipped, count, in_bytes, in_prose, listing
+from fuseir.words import clipped, count, in_bytes, in_prose, listing, sentence
 from fuseir.workflows.options import Question
 from fuseir.workflows.placement import TO_CHECK_VALUES
 
@@ -126,7 +126,7 @@ def _cut(cut: Cut, source_lines: Mapping[str, int], whole: bool) -> list[str]:
         lines = [f"cut {cut.producer} | {cut.consumer}: no tensor crosses it"]
     reasons = cut.reasons if whole else cut.reasons[:2]
     for reason in reasons:
-        lines.append(f"  {reason.text[0].upper()}{reason.text[1:]}.")
+        lines.append(f"  {sentence(reason.text)}")
         lines += [f'    {reason.scheduler or "nvFuser"}: "{reason.said}"'] if reason.said else []
     named = [value.name for value in cut.tensors] + [name for reason in reasons for name in reason.tensors]
     if places := _places(named, source_lines, 99 if whole else 5):

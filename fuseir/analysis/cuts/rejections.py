@@ -149,12 +149,17 @@ def reads_elsewhere(op: Op) -> bool:
     return has_trait(op, Trait.RESIZES) or op.kind in _INDEXERS
 
 
+def is_for_torch(op: Op) -> bool:
+    """Whether the common schedulers refuse the op wherever it stands. They take an exact lookup in an input."""
+    return has_trait(op, Trait.RUN_BY_TORCH) and op.kind not in ("select", "index_select", "take_along_axis")
+
+
 def _with(*traits: Trait) -> Callable[[Op], bool]:
     return lambda op: any(has_trait(op, trait) for trait in traits)
 
 
 _SUBJECTS: dict[str, tuple[Callable[[Op], bool], str]] = {
-    "library": (_with(Trait.RUN_BY_TORCH), "an op"),
+    "library": (is_for_torch, "an op"),
     "reductions": (_with(Trait.REDUCES), "a reduction"),
     "collective": (_with(Trait.REDUCES, Trait.RUN_BY_TORCH), "an op"),
     "resizes": (_with(Trait.RESIZES), "a pad or a slice"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fuseir.analysis.cuts.parts import Flow, Part
-from fuseir.analysis.cuts.rejections import reads_elsewhere, worded
+from fuseir.analysis.cuts.rejections import is_for_torch, reads_elsewhere, worded
 from fuseir.analysis.cuts.segments import BY_TORCH, scheduler_of
 from fuseir.explanations import Reason
 from fuseir.ir import Fusion, Op
@@ -18,14 +18,15 @@ _PURPOSES = {
     "MarkAliasesPreparePass": ", so that the views after it need no kernel",
     "SegmentInplaceUpdatePass": ", so that an input is updated only after every read of it",
 }
+_AFTER_A_PASS = ("after", "preseg", "before-segmentation", "segmented")
 
 
 class Origin(NamedTuple):
     """Who put a `segment_set` in the fusion."""
 
     by_pass: str | None = None
-    is_defined: bool = False
-    """It is in the fusion as the user defined it."""
+    is_defined: bool | None = None
+    """Whether it is in the fusion as the user defined it, if that is known."""
     line: int | None = None
 
 
@@ -39,11 +40,11 @@ def origins_of(stages: Sequence[Fusion], source: Fusion | None) -> dict[str, Ori
     for at, stage in enumerate(stages):
         kind, _, name = stage.stage.partition(":")
         new = sorted((op.out.name for op in _segment_sets(stage) if op.out.name not in found), key=number)
-        if kind == "after":
-            # The first stage of a log that was cut off may hold those of earlier passes.
-            origin = Origin(name if at else None)
+        if kind not in _AFTER_A_PASS:
+            origin = Origin(is_defined=True)
         else:
-            origin = Origin(is_defined=kind not in ("preseg", "before-segmentation", "segmented"))
+            # The first stage of a log may hold those of the definition and of earlier passes.
+            origin = Origin(name or None, False) if at else Origin()
         found |= dict.fromkeys(new, origin)
         written = _segment_sets(source) if source and not at else []
         # nvFuser numbers tensors in the order in which they are defined, and those of its passes come after.
@@ -61,16 +62,18 @@ def requested(flow: Flow, part: Part, origins: Mapping[str, Origin]) -> Iterator
                 who = f"{by_pass} put it there{_PURPOSES.get(by_pass, '')}"
             elif is_defined:
                 who = f"line {line} put it there" if line else "the fusion's definition has it"
+            elif is_defined is False:
+                who = "a pass put it there, and the log does not show which"
             else:
                 who = "the log does not show whether the definition or a pass put it there"
             text = f"{name} is a segment_set, which asks for a cut: {who}"
-            yield Reason("segment-set", text, "ir", tensors=(name,), line=line, by_pass=by_pass)
+            yield Reason("segment-set", text, "ir", tensors=(name, op.tensors[0].name), line=line, by_pass=by_pass)
 
 
 def handed_to_torch(flow: Flow, ends: Sequence[int]) -> Iterator[Reason]:
     by_torch = [flow.parts[at] for at in ends if scheduler_of(flow.fusion.segments[at]) == BY_TORCH]
     for part in by_torch:
-        if any(has_trait(op, Trait.RUN_BY_TORCH) for op in flow.ops(part)):
+        if any(map(is_for_torch, flow.ops(part))):
             yield worded("torch-op", flow, part, "ir")
 
 
@@ -102,7 +105,7 @@ def likely(flow: Flow, producer: Part, consumer: Part) -> Iterator[Reason]:
         for ops in ([op for op in flow.ops(part) if has_trait(op, Trait.REDUCES)] for part in (producer, consumer))
     ]
     is_resized = any(reads_elsewhere(op) and flow.makes(both, op.tensors[0].name) for op in flow.ops(both))
-    if is_resized and any(reduced):
+    if is_resized:
         yield worded("input-needed", flow, both, "ir")
     elif all(reduced) and reduced[0] != reduced[1]:
         yield worded("unlike-reductions", flow, both, "ir")

@@ -17,7 +17,7 @@ from fuseir.diagnostics import Diagnostic, FuseirError, first_error, note
 from fuseir.explanations import Explanation
 from fuseir.ir import Fusion
 from fuseir.ir.graph import is_printed
-from fuseir.read.attempts import read_attempts
+from fuseir.read.attempts import first_worker, read_attempts
 from fuseir.read.context import compilations, with_contexts
 from fuseir.read.lines import Lines, Numbered
 from fuseir.read.rebuilt import rebuilt, segmenter_logs
@@ -105,14 +105,15 @@ class Transcript:
     def _with_segments(self, fusions: Sequence[Fusion]) -> Sequence[Fusion]:
         """The fusions, with the segments that each segmenter's log shows in place of the statements that it quotes."""
         found = list(fusions)
-        for worker, lines in segmenter_logs(self._lines()):
-            start, end = lines[0][0], lines[-1][0]
+        for numbered in segmenter_logs(self._lines()):
+            start, end, lines = numbered[0][0], numbered[-1][0], [line for _, line in numbered]
+            worker = first_worker(lines)
             found = [one for one in found if not (_is_a_snippet(one) and start <= (one.line or 0))]
             earlier = [at for at, one in enumerate(found) if is_printed(one) and (one.line or 0) < start]
             before = next((found[at] for at in reversed(earlier) if found[at].worker == worker), None)
             # Only the IR after the passes is the segmenter's own.
             before = before if before and before.stage in ("preseg", "after:PreSegmenter") else None
-            attempts = read_attempts((line for _, line in lines), worker)
+            attempts = read_attempts(lines, worker)
             if fusion := rebuilt(attempts, before):
                 found.insert(earlier[-1] + 1 if earlier else 0, fusion._replace(line=end, worker=worker))
             elif len(attempts) == 1 and attempts[0].accepted_by:
@@ -157,7 +158,9 @@ class Transcript:
 
 
 def _is_a_snippet(fusion: Fusion) -> bool:
-    return any(found.code == "inferred-boundary" for found in fusion.diagnostics) and fusion.stage == "math"
+    """Whether it may be statements that the segmenter quotes, with or without its answers in between."""
+    signs = (found.code == "inferred-boundary" or found.severity == "error" for found in fusion.diagnostics)
+    return fusion.stage == "math" and any(signs)
 
 
 def _with_failure(stages: Sequence[Fusion], lines: Iterable[Numbered], values: bool = True) -> Explanation:

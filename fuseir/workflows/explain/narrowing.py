@@ -57,7 +57,7 @@ class Narrowing:
             return reason
         found = worded(reason.kind, self._flow, part, "probe", Rejection(reason.scheduler, reason.said), start)
         names = names_of(self._flow.ops(part))
-        text = f"{found.text}. It also cuts a fusion of only {in_prose(names, _MOST_LISTED)} for this"
+        text = f"{found.text}. The ops {in_prose(names, _MOST_LISTED)} are enough to cause it"
         return found._replace(text=text, tensors=tuple(dict.fromkeys((*found.tensors, *names))))
 
     def _smaller(self, part: Part, step: int) -> Iterator[Part]:

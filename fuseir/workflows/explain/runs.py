@@ -43,14 +43,15 @@ def explain_run(
             return Explanation("unavailable", message=why.message, device=str(device), diagnostics=(why,))
         setting = set_up(selection, probing, probes, listener)
         with located_in(selection.file):
-            found, said = _explained(setting, probes, listener, question, jobs)
+            found, said = explain_trial(setting, probes, listener, question, jobs)
     listener.say(said, selection.source)
     return found
 
 
-def _explained(
-    setting: Setting, probes: Probes, listener: Listener, question: Question, jobs: int
+def explain_trial(
+    setting: Setting, probes: Probes, listener: Listener, question: Question, jobs: int = 1
 ) -> tuple[Explanation, list[Diagnostic]]:
+    """The explanation, and notes on what it does not cover."""
     trial, release, blank, compare = setting
     job = trial.job(blank, release, compare)
     with listener.waiting(f"running nvFuser on the {job.device}"):
