@@ -11,6 +11,8 @@ from fuseir.records import Ablation, Effect
 
 VARIABLES = ("NVFUSER_DISABLE", "NVFUSER_ENABLE")
 _WAITS_FOR_EVER = "wait_debugger"
+# Only its argument makes it replace the legacy indexing and loops.
+_WITH_ARGUMENTS = {("NVFUSER_ENABLE", "id_model"): ("NVFUSER_ENABLE", "id_model(all)")}
 
 Attempt = Callable[[str, str, int], Outcome]
 """Runs the fusion with a variable and its option, added to those that the user has set. The number tells runs apart."""
@@ -26,7 +28,7 @@ def listed_options(probes: Probes, job: Job) -> list[tuple[str, str]]:
         asking = job._replace(keep=("output",), reference=None).with_env(**{variable: "fuseir_lists_options"})
         listed = re.search(r"Available options:\s*([\w, ]+)", probes.run(asking).stderr)
         pairs += [(variable, option) for option in (re.findall(r"\w+", listed[1]) if listed else [""])]
-    return pairs
+    return [*pairs, *(more for pair, more in _WITH_ARGUMENTS.items() if pair in pairs)]
 
 
 def _effect(outcome: Outcome, failure: Failure) -> tuple[Effect, str]:

@@ -16,6 +16,7 @@ from fuseir.workflows.options import Listener
 
 _PATIENCE, _LEAST_SECONDS = 10, 60
 """A part or a variant that takes this many times as long as the whole is not about to fail as that did."""
+_COLLECTS_ERRORS = {"fusion_kernel_runtime.cpp", "kernel_cache.cpp"}
 
 
 class Bench(NamedTuple):
@@ -56,4 +57,10 @@ class Bench(NamedTuple):
 
     def is_alike(self, outcome: Outcome) -> bool:
         """Whether an outcome has the failure that is to be explained."""
-        return outcome.fails_like(self.failure.signature or "")
+        signature = self.failure.signature or ""
+        if outcome.fails_like(signature):
+            return True
+        # An exception of C++'s own has no place, so it is named after what catches it, which differs with the threads.
+        caught, _, text = signature.partition(": ")
+        own = (other.partition(": ") for other in outcome.signatures)
+        return bool(text) and any(words == text and _COLLECTS_ERRORS & {caught, place} for place, _, words in own)

@@ -31,6 +31,7 @@ IN_A_SEGMENT = ("schedule", "lower", "kernel", None)
 """The stages that fail, or may have failed, on one segment."""
 _PASS = re.compile(r"OptimizationPass<(?:\w+::)*(\w+)>::runPass|::(\w+)::runPass")
 _IN_A_KERNEL = re.compile(r"fuseir-cpu: fault: |CUDA error: |CUDA_ERROR_|NVRTC compile error")
+_END_OF_SEGMENTS = "Use NVFUSER_DISABLE=parallel_compile"
 _KERNEL = re.compile(r"in kernel (\w+?(?:_g(\d+))?),")
 _TENSOR = re.compile(r"\b(?:T(\d+)(?:_[gls]|\b)|(?<=for )t(\d+)\b)")
 
@@ -39,7 +40,9 @@ def cause_in(text: str, signature: str | None) -> tuple[int | None, str]:
     """The id of the segment that failed with a signature, if the error names segments, and the text of its failure."""
     pieces = errors_by_segment(text)
     fitting = (piece for piece in pieces if same_failure(signatures_of(piece[1], "RuntimeError")[0], signature))
-    return next(fitting, pieces[0] if pieces else (None, text))
+    group, own = next(fitting, pieces[0] if pieces else (None, text))
+    # The place and the stack that follow are those of the check which collects the segments' errors.
+    return group, own.partition(_END_OF_SEGMENTS)[0]
 
 
 def _stage_by_stack(functions: Sequence[str]) -> tuple[Stage, str] | None:

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 
-from fuseir.ir import Fusion, Output, Tensor
-from fuseir.ir.graph import defined, live_ops, normalized, producers, pruned
-from fuseir.probe.outcome import Outcome
+from fuseir.ir import Fusion, Output
+from fuseir.ir.graph import defined, normalized, pruned
 from fuseir.read.recovery import concatenated
-from fuseir.words import in_prose
 from fuseir.workflows.blame.bench import Bench
 from fuseir.workflows.blame.segments import Part, returning, schedulers, wrong_results
 
@@ -34,7 +32,7 @@ def first_failing(fusion: Fusion, last: str, fails: Callable[[str], bool | None]
 
     `fails` gives None where it can't tell. A tensor that passes is taken to clear all that it needs.
     """
-    needs, is_sure = _needs(fusion), True
+    needs = _needs(fusion)
     suspects, unknown = needs.get(last, set()) - {last}, set[str]()
     for _ in range(_MOST_PROBES):
         if not suspects:
@@ -48,7 +46,7 @@ def first_failing(fusion: Fusion, last: str, fails: Callable[[str], bool | None]
             suspects, unknown = suspects - {name}, unknown | {name}
         else:
             suspects, unknown = suspects - needs[name], unknown - needs[name]
-    return last, is_sure and not suspects and not unknown
+    return last, not suspects and not unknown
 
 
 def first_wrong_tensor(bench: Bench, part: Part, said: list[str]) -> str | None:
@@ -65,37 +63,34 @@ def first_wrong_tensor(bench: Bench, part: Part, said: list[str]) -> str | None:
         return False if found.kind == "ok" else found.fails_like(outcome.signature or "") or None
 
     if len(fusion.outputs) > 1 and not fails(output):
-        said.append(
-            f"{output} is wrong only beside the segment's other outputs, so nothing before it could be examined."
-        )
-        return output
+        said.append(f"{output} is wrong only beside the segment's other outputs.")
+        return _seen_in_kernel(bench, part, output, said) or output
     name, is_sure = first_failing(fusion, output, fails)
     if is_sure:
         said.append(f"Cut off after {name} the segment is wrong, and cut off before it, it is right.")
     else:
         said.append(f"Cut off after {name} the segment is wrong. Not all of the tensors before it could be tried.")
-    return _among_operands(bench, Part(cut_after(fusion, name), tensors, outcomes[name]), name, said)
-
-
-def _among_operands(bench: Bench, part: Part, name: str, said: list[str]) -> str:
-    """A tensor, or its operand if that is right by itself and wrong in the kernel that they share."""
-    fusion, tensors, outcome = part
-    made_by, hidden = producers(live_ops(fusion)), concatenated(fusion.ops)
-    read: list[Tensor] = made_by[name].tensors if name in made_by else []
-    read = [made_by[one.name].tensors[0] if one.name in hidden else one for one in read]
-    operands = list(dict.fromkeys(one.name for one in read if one.name in made_by))
-    if not operands:
-        return name
-    watched = returning(fusion, operands)
-    seen: Outcome = bench.outcome_of(watched, tensors, f"returning the operands of {name}")
-    how, wrong = f"With {in_prose(operands)} returned too", wrong_results(watched, seen)
-    if seen.kind == "ok":
-        said.append(f"{how}, all is right: looking hides the fault, which may lie in how {name} reads them.")
-    elif name not in wrong or schedulers(seen.segments) != schedulers(outcome.segments):
-        said.append(f"{how}, it is scheduled or fails in another way, so they were not seen inside the kernel.")
-    elif earlier := next((one for one in operands if one in wrong), None):
-        said.append(f"{how}, {earlier} is wrong as well, though it is right without {name}.")
-        return earlier
-    else:
-        said.append(f"{how}, only {name} is wrong.")
+    _seen_in_kernel(bench, Part(cut_after(fusion, name), tensors, outcomes[name]), name, said)
     return name
+
+
+def _seen_in_kernel(bench: Bench, part: Part, name: str, said: list[str]) -> str | None:
+    """The first tensor that is wrong when the kernel which gets `name` wrong also returns all that leads to it."""
+    fusion, tensors, outcome = part
+    needs = _needs(fusion)
+    before = [one for one in needs if one in needs.get(name, ()) and one != name]
+    if not before:
+        return None
+    watched = returning(fusion, before)
+    seen = bench.outcome_of(watched, tensors, f"returning what leads to {name}")
+    how, wrong = "When the tensors before it are returned too", wrong_results(watched, seen)
+    if seen.kind == "ok":
+        said.append(f"{how}, all is right: looking at them hides the fault.")
+    elif name not in wrong or schedulers(seen.segments) != schedulers(outcome.segments):
+        said.append(f"{how}, it is scheduled or fails in another way, which shows nothing.")
+    elif first := next((one for one in before if one in wrong), None):
+        said.append(f"{how}, {first} is already wrong in that kernel.")
+        return first
+    else:
+        said.append(f"{how}, they are right.")
+    return None
