@@ -15,7 +15,7 @@ _FUNCTIONS: tuple[tuple[Stage, str], ...] = (
     ("define", r"finalizeDefinition|buildFusionIr"),
     ("concretize", r"DynamicTransform"),
     ("pass", r"::(preseg_passes|optimization)::|OptimizationPass<"),
-    ("segment", r"SegmentCandidateFinder|prepareRuntimeOrder|Schedule(rEntry)?::proposeHeuristics"),
+    ("segment", r"SegmentCandidateFinder|prepareRuntimeOrder|Schedule(rEntry)?::(proposeHeuristics|canSchedule)"),
     ("lower", r"GpuLower::|::codegen::"),
     ("kernel", r"run(Kernel|Segments)?WithInput|Executor::run|getCompiledKernel|CompiledKernel::compile"),
     ("schedule", r"Scheduler::|::schedule[A-Z]|Heuristics|scheduler_utils::|TransformPropagator"),

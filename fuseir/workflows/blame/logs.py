@@ -33,6 +33,8 @@ def _of_error(stages: Sequence[Fusion], log: str, failure: Outcome, said: list[s
     reached = reached_in_log(log)
     found = located(text, text.partition("Exception raised from ")[0].partition("\n\n")[0], reached)
     said += found.evidence
+    if failure.kind == "crash" and found.stage is None:
+        said.append("A crash leaves no native stack in a log, and may not be nvFuser's: run the fusion to learn more.")
     if reached.stage and found.pass_name is None:
         # Another compilation in the log may have gone further.
         orders = map(passes_printed, log.split("after pre-segmenter optimization passes"))
