@@ -189,7 +189,8 @@ def test_a_large_fusion_is_not_evaluated_and_says_that_it_guessed():
 
 
 def test_guessed_tolerances_tell_right_from_wrong(monkeypatch):
-    monkeypatch.setattr(tolerances, "_MOST_WORK", 0)
+    monkeypatch.setattr(tolerances, "_MOST_WORK", -1)
+    run_with(emitted(empty := definition(SOFTMAX, (0, 16))), at_end_of_span(empty, 1))
     text = emitted(fusion := definition(SOFTMAX, (8, 16)))
     assert "rtol=0.001, atol=0.001 * typical(eager_out[0])" in text
     run_with(text, at_end_of_span(fusion, 1))

@@ -10,13 +10,15 @@ from fuseir.analysis.reference.judge import OPEN_SHARE, Expectation
 from fuseir.analysis.reference.leeway.span import Span, epsilon, finite_size, hull, is_inexact, is_open, unequal
 from fuseir.analysis.reference.precise import doubled
 from fuseir.analysis.sizes import Sized
-from fuseir.ir import Fusion, Op, dtypes
+from fuseir.ir import Fusion, Op, Tensor, dtypes
 from fuseir.ir.graph import pruned
 from fuseir.ops import SPECS
 from fuseir.ops.spec import torch
 
 _MOST_WORK = 500_000_000
 """Elements to compute. Their spans take some tens of seconds."""
+_LARGEST_RESULT = 1 << 25
+"""Elements of one output or input. Fitting a tolerance holds several copies of it in double precision."""
 _PRODUCTS_PER_ELEMENT = 32
 """So many steps of a matrix product cost as much as one element of another op."""
 _MOST_RELATIVE = 0.1
@@ -47,8 +49,11 @@ def is_affordable(given: Sized) -> bool:
     """Whether `measured` is worth waiting for."""
     shape_of = given.sizes.shape_of
 
+    def count(x: Tensor) -> int:
+        return math.prod(size or 0 for size in shape_of(x))
+
     def work(op: Op) -> int:
-        counts = [math.prod(size or 0 for size in shape_of(x)) for x in (*op.results, *op.tensors)]
+        counts = [count(x) for x in (*op.results, *op.tensors)]
         family, steps = SPECS[op.kind].family, 0
         if family == "matmul":
             steps = counts[0] * max((size or 0 for size in shape_of(op.tensors[0])[-1:]), default=1)
@@ -56,7 +61,10 @@ def is_affordable(given: Sized) -> bool:
             steps = 4 * counts[0] * (shape_of(op.args["k"])[-2] or 0)
         return max(counts) + steps // _PRODUCTS_PER_ELEMENT
 
-    return sum(work(op) for op in given.fusion.ops if op.results) <= _MOST_WORK
+    fusion = given.fusion
+    results = (*fusion.inputs, *(output.value for output in fusion.outputs))
+    largest = max((count(x) for x in results if isinstance(x, Tensor)), default=0)
+    return largest <= _LARGEST_RESULT and sum(work(op) for op in fusion.ops if op.results) <= _MOST_WORK
 
 
 def guessed(fusion: Fusion) -> list[Tolerance]:
@@ -109,14 +117,18 @@ def _widened(found: Tolerance, own: Any, allowed: Span, is_wide: Any) -> tuple[T
     width = (doubled(allowed.high) - doubled(allowed.low)).abs().nan_to_num(math.inf, math.inf)
     width = width.masked_fill(is_open(allowed), math.inf).masked_fill(~is_wide, 0) * _MARGIN
     is_finite = width.isfinite()
-    usual = _median((width / size)[is_finite & (size > 0)])
-    rtol = _rounded(max(eps * _MARGIN, min(2 * usual, _MOST_RELATIVE)), ROUND_CEILING)
-    # The test's own reference may lie at the end of the span that is nearer to 0.
-    rest = width - rtol * (size - width).clamp(min=0)
+    usual, typical = _median((width / size)[is_finite & (size > 0)]), _median(size[size > 0])
     # An element at a jump or a pole must not widen the tolerance of all the others.
-    typical = _median(size[size > 0])
-    is_loose = ~is_finite | (rest > max(typical / 8, 16 * _median(width[is_finite])))
-    atol = _rounded(rest.masked_fill(is_loose, 0).max().clamp(min=0).item(), ROUND_CEILING)
+    most = max(typical / 8, 16 * _median(width[is_finite]))
+
+    def rest(rtol: float) -> Any:
+        # The test's own reference may lie at the end of the span that is nearer to 0.
+        return (width - rtol * (size - width).clamp(min=0)).clamp(min=0)
+
+    rtols = [_rounded(max(eps * _MARGIN, min(usual * by, _MOST_RELATIVE)), ROUND_CEILING) for by in (2, 1, 0.5)]
+    is_loose = ~is_finite | (rest(rtols[0]) > most)
+    pairs = [(rtol, _rounded(rest(rtol).masked_fill(is_loose, 0).max().item(), ROUND_CEILING)) for rtol in rtols]
+    rtol, atol = min(pairs, key=lambda pair: pair[0] * typical + pair[1])
     weakness = "rounding leaves it a tolerance as large as its values" if atol > (typical or 1) / 2 else ""
     return found._replace(rtol=rtol, atol=atol, weakness=weakness), is_loose
 

@@ -17,4 +17,5 @@ def assert_mostly_close(actual, expected, rtol, atol, loose=0):
 
 def typical(x):
     """The mean magnitude. Sums cancel, so an error is judged against that as well as against its own element."""
-    return x.to(torch.complex128 if x.is_complex() else torch.float64).abs().nan_to_num(0.0, 0.0).mean().item()
+    sizes = (x.float() if x.element_size() == 1 else x).abs().nan_to_num(0.0, 0.0)
+    return sizes.sum(dtype=torch.float64).item() / max(x.numel(), 1)
