@@ -22,6 +22,7 @@ FORMATS = {
     "script": Format("script", (".py",)),
     "torch": Format("eager", (".py",)),
     "pytest": Format("pytest", (".py",)),
+    "cpp": Format("cpp", (".cpp", ".cc", ".cxx", ".cu")),
     "ir": Format("text", (".txt", ".log", ".ir", ".math"), is_program=False),
     "json": Format("json", (".json",), is_program=False),
 }
