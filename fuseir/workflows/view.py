@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from fuseir.analysis.check.checker import check
 from fuseir.analysis.diff import diff
-from fuseir.analysis.passes import passes_in
 from fuseir.analysis.passes.layouts import _layouts, _source, comparable
 from fuseir.analysis.passes.stages import damage, pass_of
 from fuseir.changes import Difference
@@ -14,7 +13,7 @@ from fuseir.diagnostics import Diagnostic, FuseirError, first_error, warning
 from fuseir.explanations import Blame, Explanation
 from fuseir.ir import Domains, Fusion
 from fuseir.ir.graph import defined, is_printed, without_lines
-from fuseir.read.context import with_contexts
+from fuseir.read.context import with_context
 from fuseir.read.source import numbered_lines
 from fuseir.records import Progress
 from fuseir.workflows.explain import Transcript, explain, transcript_of
@@ -47,7 +46,7 @@ class Compilation(NamedTuple):
     blamed: int | None = None
     """The position of the stage in which to show the blame."""
     remarks: Sequence[Diagnostic] = ()
-    """What a run assumed or left out."""
+    """What was assumed or left out in explaining it."""
 
 
 class Viewing(NamedTuple):
@@ -60,6 +59,8 @@ class Viewing(NamedTuple):
     """What reading the stages brought up."""
     failure: FuseirError | None = None
     """Why nvFuser was not run, though that was asked for."""
+    is_partial: bool = False
+    """Some fusions found no room."""
 
 
 class _Noting(Listener):
@@ -118,7 +119,8 @@ def _of_file(transcript: Transcript, selection: Selection, said: list[Diagnostic
         else:
             shown = [Compilation([Stage(chosen, picked, _findings(picked))])]
     stages = [stage for one in shown for stage in one.stages if chosen in (None, stage.number)]
-    return Viewing(shown, chosen, unread=[found for stage in stages for found in stage.fusion.diagnostics])
+    unread = [found for stage in stages for found in stage.fusion.diagnostics]
+    return Viewing(shown, chosen, unread=unread, is_partial=any(one.code == "stages-left-out" for one in said))
 
 
 def _distinct(transcript: Transcript, groups: Sequence[list[int]], said: list[Diagnostic]) -> list[Compilation]:
@@ -156,14 +158,13 @@ def _logged(
         return Compilation([Stage(places[0], first, _findings(first))])
     try:
         found = transcript.explanation(places, selection, [], values=False)
+        return _compilation(_stages(places, found), found)
     except Exception as failure:  # The graphs are worth having, whatever went wrong.
         why = failure.diagnostic.message if isinstance(failure, FuseirError) else repr(failure)
         said.append(warning("not-explained", f"the page lacks this fusion's reasons and blame: {why}", first.line))
-        scripts = [fusion for fusion in transcript.fusions if not is_printed(fusion)]
-        fusions = with_contexts([*(transcript.fusions[at] for at in places), *scripts])[: len(places)]
-        head, *rest = _stages(places, fusions, None)
-        return Compilation([head._replace(findings=[*head.findings, said[-1]]), *rest])
-    return _compilation(_stages(places, found.stages, found), found)
+        fusions = (with_context(transcript.fusions, at) for at in places)
+        stages = [Stage(at, fusion, _findings(fusion)) for at, fusion in zip(places, fusions, strict=True)]
+        return Compilation(stages, remarks=said[-1:])
 
 
 def _of_run(source: Fusion, selection: Selection, probing: Probing, listener: Listener, jobs: int) -> Viewing:
@@ -182,7 +183,7 @@ def _of_run(source: Fusion, selection: Selection, probing: Probing, listener: Li
             fusions.append(fusions[-1]._replace(stage=fusion.stage))
         else:
             fusions.append(_at_lines_of(source, fusion, found.lines))
-    compilation = _compilation([own, *_stages(range(len(fusions)), fusions, found)], found)
+    compilation = _compilation([own, *_stages(range(len(fusions)), found._replace(stages=tuple(fusions)))], found)
     return Viewing([compilation._replace(remarks=list(dict.fromkeys(heard.said)))])
 
 
@@ -206,8 +207,8 @@ def _findings(fusion: Fusion) -> list[Diagnostic]:
     return list(dict.fromkeys([*check(fusion), *fusion.diagnostics]))
 
 
-def _stages(numbers: Sequence[int], fusions: Sequence[Fusion], found: Explanation | None) -> list[Stage]:
-    passes = {one.stage: one for one in (found.passes if found else passes_in(fusions))}
+def _stages(numbers: Sequence[int], found: Explanation) -> list[Stage]:
+    fusions, passes = found.stages, {one.stage: one for one in found.passes}
     stages: list[Stage] = []
     for at, (number, fusion) in enumerate(zip(numbers, fusions, strict=True)):
         findings = stages[-1].findings if at and _is_repeat(fusions[at - 1], fusion) else _findings(fusion)

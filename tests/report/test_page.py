@@ -140,7 +140,7 @@ def test_a_cut_that_the_log_does_not_explain_says_how_to_get_its_reason(show):
     page = show(LOG)
     page.click('.cut[data-id="1-2"]')
     assert page.text("#details .reason").startswith("Probably")
-    assert "fuseir view cat_norm.log --fusion 0 --on compile -o page.html" in page.texts("#details code")
+    assert "fuseir view cat_norm.log --fusion 0 --on compile -o run.html" in page.texts("#details code")
     assert page.texts("#crossing td") == ["T3", "float32[i0, i4]", "size unknown"]
     assert "--shape" in page.texts("#details code")
 

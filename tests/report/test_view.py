@@ -113,7 +113,7 @@ def test_a_failure_is_shown_though_its_fusion_is_a_repeat_or_past_the_limit(fuse
     logs = [(LOG.parent / f"{name}.log").read_text() for name in ("cat_norm", "layer_norm", "cat_sum")]
     ran = fuseir("view", stdin="".join(logs) + CRASH)
     assert list(map(bool, blames(ran.out))) == [False, True]
-    assert "[stages-left-out]" in ran.err
+    assert "[stages-left-out]" in ran.err and "more fusions than this page holds" in ran.out
 
 
 def test_a_picked_stage_comes_with_its_compilation_and_the_users_sizes(fuseir):
@@ -128,6 +128,11 @@ def test_a_failure_to_explain_keeps_the_page(fuseir, monkeypatch):
     ran = fuseir("view", LOG)
     assert ran.code == 0 and "[not-explained]" in ran.err and '"code":"not-explained"' in ran.out
     assert len(data_of(ran.out)["stages"]) == 5
+
+
+def test_an_error_with_no_fusion_is_refused_with_advice(fuseir):
+    ran = fuseir("view", stdin=CRASH)
+    assert (ran.code, ran.out) == (2, "") and "fuseir explain" in ran.err
 
 
 def test_a_run_that_cannot_start_keeps_the_page(fuseir, tmp_path):
@@ -157,6 +162,8 @@ def test_a_dump_from_a_pipe_is_run_and_keeps_its_own_lines(fuseir):
         ("24.6 kB", None),
         ("8.19 kB", None),
     ]
+    # The run numbers its tensors afresh, so the page must not pair them with the dump's by name.
+    assert [stage["printed"] for stage in data["stages"][:2]] == [False, True]
     first, last = (data["graphs"][data["stages"][at]["graph"]]["boxes"] for at in (0, -1))
     lines = [{box["label"][0]: box["line"] for box in boxes} for boxes in (first, last)]
     for label, start in (("T0 input", "T0_g"), ("T6 = cat", "T6_l")):

@@ -109,7 +109,7 @@ function arrowsOf(cut, { boxes, arrows }) {
   return arrows.flatMap((arrow, at) => (crosses(arrow) ? [at] : []));
 }
 
-// Where a cut's mark goes: on an arrow, just outside the producer's frame, or else beside the consumer's title.
+// Where a cut's mark goes: on an arrow, just outside the producer's frame, or else on the consumer's side that faces it.
 function spotOf(cut, graph, taken) {
   const [from, to] = cut.ends.map((end) => graph.groups[end]?.at);
   const routed = cut.arrows.find((at) => graph.arrows[at][3]);
@@ -123,8 +123,9 @@ function spotOf(cut, graph, taken) {
       if (!(from && isIn([x, y], from)) && isFree([x, y])) return [x, y];
     }
   }
-  const [left, top, width] = to || from || membersOf(here.stage, cut.ends[1])[0]?.at || [0, 0, 0];
-  const spot = [left + width, top];
+  const [left, top, width, height] = to || membersOf(here.stage, cut.ends[1])[0]?.at || from || [0, 0, 0, 0];
+  const [x, y] = from ? [from[0] + from[2] / 2, from[1] + from[3] / 2] : [Infinity, top];
+  const spot = [x < left + width / 2 ? left : left + width, Math.min(Math.max(y, top + 30), top + height)];
   while (!isFree(spot)) spot[1] += 20;
   return spot;
 }

@@ -61,7 +61,7 @@ function carriedTo(stage) {
   const isSameCompilation = stage.compilation === here.stage.compilation;
   if (here.kind !== "tensor") return isSameCompilation ? { ...here, stage } : placeOf(stage);
   if (stage.printed === here.stage.printed) return { ...here, stage };
-  // A script's names are not nvFuser's. After a run, the line that makes a tensor ties the two.
+  // The names of a script, or of a dump that was run again, are not nvFuser's. A tensor's line ties the two.
   const box = selectedAt(here);
   if (!box?.line || !isSameCompilation) return placeOf(stage);
   const alike = (graph) => graph.boxes.filter((other) => other.line === box.line && other.kinds[0] === box.kinds[0]);

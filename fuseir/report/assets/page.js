@@ -4,6 +4,7 @@ function show(place, notice = "") {
   const before = here;
   const hadFocus = byId("panel").contains(document.activeElement);
   here = place;
+  fill("notice", notice);
   const { stage } = place;
   if (stage !== before?.stage) {
     byId("stage").selectedIndex = stage.index;
@@ -16,7 +17,6 @@ function show(place, notice = "") {
     if (String(size) !== String(before?.stage.graph.size)) visit(wholeArea(), boxes);
     if (!selectedAt(place)) revealNews();
   }
-  fill("notice", notice);
   highlight();
   showSelection();
   for (const element of byId("overview").querySelectorAll("a")) element.href = urlOf(element.place());

@@ -50,11 +50,15 @@ function links(id, title, boxes) {
 
 // Rows, each of which leads to its place
 
+function whereIs({ title, compilation }) {
+  return html("span", "where", `In stage ${title}${compilation === here.stage.compilation ? "" : ", of another fusion"}`);
+}
+
 function findingRow(stage, finding) {
   const { severity, code, line, message } = finding;
   const [box] = boxesOf(stage, finding);
   const parts = [html("b", "", `${severity}: ${code}${line ? `, line ${line}` : ""}`), message];
-  if (stage !== here.stage) parts.push(html("span", "where", `In stage ${stage.title}`));
+  if (stage !== here.stage) parts.push(whereIs(stage));
   else if (!box) return html("div", `row ${severity}`, parts);
   return link(`row ${severity}`, placeOf(stage, "tensor", box?.name), parts);
 }
@@ -75,7 +79,7 @@ function changeRow({ kind, subject, before, after, details }) {
 function cutRow(cut) {
   const names = cut.names.slice(0, 3).join(", ") + (cut.names.length > 3 ? ", ..." : "");
   const title = html("b", "", cut.title, names && html("span", "faint", `: ${names}; ${cut.tensors.size}`));
-  const why = cut.reasons[0]?.text || "No reason was found.";
+  const why = cut.reasons[0]?.text || "No reason was found. Select it to see how to get one.";
   const more = cut.reasons.length > 1 && html("span", "where", `and ${count(cut.reasons.length - 1, "more reason")}`);
   return link("row cut", placeOf(here.stage, "cut", cut.id), title, why, more);
 }
@@ -190,7 +194,7 @@ function showSelection() {
 
 function blameRow(blame) {
   const place = placeOfBlame(blame);
-  const where = place.stage !== here.stage && html("span", "where", `In stage ${place.stage.title}`);
+  const where = place.stage !== here.stage && whereIs(place.stage);
   return link("row error", place, html("b", "", blame.headline), where);
 }
 
@@ -268,11 +272,13 @@ function listFindings(elsewhere) {
 function listCuts() {
   const { cuts, segmented } = here.stage.compilation;
   const { groups } = here.stage.graph;
-  const advice = cuts.find((cut) => cut.advice)?.advice;
+  const open = cuts.filter((cut) => cut.advice);
+  const summary = html("summary", "", `${open.length} without nvFuser's own reason: how to get it`);
+  const advice = open.length && html("details", "", summary, faint(withCode(open[0].advice)));
   if (cuts.length && segmented !== here.stage) {
     fill("cuts", heading("Cuts"), faint(`${count(cuts.length, "cut")}, in stage `, stageLink(segmented)));
   } else {
-    fill("cuts", cuts.length && [heading(count(cuts.length, "cut")), advice && faint(withCode(advice)), some(cuts, cutRow)]);
+    fill("cuts", cuts.length && [heading(count(cuts.length, "cut")), advice, some(cuts, cutRow)]);
   }
   fill("segments", groups.length && [heading(count(groups.length, "segment")), some(groups, segmentRow)]);
 }
@@ -317,6 +323,6 @@ function showStage() {
   const sizes = { ...(isUrgent && findings), ...(groups.length && cuts), ...changes, ...cuts, ...findings };
   byId("limits").before(...Object.keys(sizes).map(byId));
   listContents(sizes);
-  fill("limits", stage.compilation.limits.map((text) => faint(withCode(text))));
+  fill("limits", [...data.limits, ...stage.compilation.limits].map((text) => faint(withCode(text))));
   byId("overview").scrollTop = 0;
 }

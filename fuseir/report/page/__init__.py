@@ -16,6 +16,7 @@ from fuseir.workflows.view import Compilation, Stage, Viewing
 
 _SCRIPTS = ("model", "graph", "panel", "search", "page")
 """The page's code, in the order in which it is joined."""
+_LEFT_OUT = "The file has more fusions than this page holds. `--fusion N` picks another."
 
 
 def _detail(detail: Detail) -> str:
@@ -37,7 +38,7 @@ def _stage(stage: Stage, compilation: int, graph: int) -> dict[str, Any]:
         "key": key,
         "title": f"{key}: {fusion.stage}{f' {fusion.name}' if fusion.name and not is_printed(fusion) else ''}",
         "pass": fusion.stage.removeprefix("after:") if fusion.stage.startswith("after:") else None,
-        "printed": is_printed(fusion),
+        "printed": is_printed(fusion) and stage.number is not None,
         "compilation": compilation,
         "graph": graph,
         "changed": stage.changed,
@@ -87,6 +88,7 @@ def _data(viewing: Viewing, source: str) -> dict[str, Any]:
     return {
         "source": source,
         "failure": viewing.failure and f"nvFuser was not run: {viewing.failure}",
+        "limits": [_LEFT_OUT] if viewing.is_partial else [],
         "first": _first(viewing, [stage for one in viewing.compilations for stage in one.stages], blames),
         "compilations": compilations,
         "stages": stages,

@@ -64,7 +64,7 @@ def _limits(compilation: Compilation, found: Explanation, source: str) -> Iterat
     """What a page of a file alone does not cover."""
     if compilation.stages[0].number is None or compilation.stages[0].fusion.stage == "segment":
         return
-    command = _command("view", compilation, source, "--on compile -o page.html")
+    command = _command("view", compilation, source, "--on compile -o run.html")
     yield f"Nothing was run. `{command}` shows what nvFuser makes of this fusion."
     if any(one.changed for one in found.passes):
         yield f"What each pass computes was not compared. `{_command('explain', compilation, source)}` does that."
@@ -74,7 +74,7 @@ def _advice(compilation: Compilation, found: Explanation, source: str) -> str:
     """How to get a reason that is missing."""
     if found.checked != "log":
         return f"nvFuser's log gave none for these two. To read all of that log, run the script with `{_LOGGING}`."
-    command = _command("view", compilation, source, "--on compile -o page.html")
+    command = _command("view", compilation, source, "--on compile -o run.html")
     return f"The log lacks nvFuser's own reason. To ask nvFuser, run `{command}`, or record the log with `{_LOGGING}`."
 
 
