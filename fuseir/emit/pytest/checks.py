@@ -67,6 +67,8 @@ class Checks:
                 unchanged.append(at)
         if unchanged and len(unchanged) == len(inputs):
             self.lines.append(_assert_close("inputs, eager_inputs, rtol=0, atol=0"))
+        elif len(unchanged) == 1:
+            self.lines.append(_assert_close(f"inputs[{unchanged[0]}], eager_inputs[{unchanged[0]}], rtol=0, atol=0"))
         elif unchanged:
             self.lines += [
                 f"for at in {unchanged}:",
