@@ -132,6 +132,10 @@ def _one_of(words: Iterable[str]) -> Kind:
 
 
 FUSION: Kind = "a Fusion, as fuseir.read gives", lambda value: isinstance(value, Fusion)
+FUSIONS: Kind = (
+    f"{FUSION[0]}, or a list of them",
+    lambda value: FUSION[1](value) or (isinstance(value, list | tuple) and bool(value) and all(map(FUSION[1], value))),
+)
 INDEX: Kind = "a whole number", lambda value: isinstance(value, numbers.Integral)
 WHICH: Kind = "a whole number or a name", lambda value: INDEX[1](value) or _TEXT[1](value)
 RELEASES: Kind = "a release or a list of them", _is_texts
@@ -154,6 +158,7 @@ _KINDS: dict[str, Kind] = {
     "inputs": ("a list of inputs, or a path", lambda value: isinstance(value, list | tuple) or _is_text(value)),
     "nvfuser": ("a release or the path of a Python", _is_text),
     "versions": RELEASES,
+    "clone": ("the path of a clone of nvFuser", _is_text),
     "on": _one_of(("torch", *DEVICES)),
     "sanitize": ("True or False", lambda value: isinstance(value, bool)),
     "api": _one_of(("auto", "direct", "legacy")),

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fuseir.api.calls import LIST, LIST_OR_TENSOR, WHICH, Caller, Execute, public, selection_of
+from fuseir.api.calls import FUSIONS, LIST, LIST_OR_TENSOR, WHICH, Caller, Execute, public, selection_of
 from fuseir.diagnostics import Diagnostic
 from fuseir.emit.formats import Request, write
 from fuseir.ir import Fusion
@@ -54,13 +54,17 @@ def read(
     return found
 
 
-@public()
-def check(fusion: Fusion, *, nvfuser: str | None = None) -> list[Diagnostic]:
-    """Broken invariants as errors and hazards as warnings. `nvfuser` adds that release's known miscompilations."""
-    from fuseir.workflows.check import findings
+@public(fusion=FUSIONS)
+def check(fusion: Fusion | Sequence[Fusion], *, nvfuser: str | None = None) -> list[Diagnostic]:
+    """Broken invariants as errors and hazards as warnings. `nvfuser` adds that release's known miscompilations.
 
-    found, unreadable = findings([fusion], nvfuser and os.fspath(nvfuser))
-    return [one for one in (*unreadable, *found) if one.severity != "note"]
+    Given all the fusions of a log of passes, it also names the first pass that is at fault.
+    """
+    from fuseir.workflows.check import findings, pass_findings
+
+    fusions = [fusion] if isinstance(fusion, Fusion) else fusion
+    found, unreadable = findings(fusions, nvfuser and os.fspath(nvfuser))
+    return [one for one in (*unreadable, *pass_findings(fusions)[1], *found) if one.severity != "note"]
 
 
 @public()

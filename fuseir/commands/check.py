@@ -57,10 +57,12 @@ def check(
 ) -> None:
     """Find broken IR, outputs that alias by accident and known miscompilations, in every fusion of a file.
 
+    Given a log of passes, it names the first after which the IR is broken or computes something else.
+
     Example: fuseir check model.log --nvfuser 0.2.6
     """
     from fuseir.report.check import tally
-    from fuseir.workflows.check import findings, remarks, selected
+    from fuseir.workflows.check import findings, pass_findings, remarks, selected
 
     if nvfuser is not None:
         from fuseir.releases.spec import period_of
@@ -75,10 +77,18 @@ def check(
             Terminal().say(said, source_name(file))
             raise
         found, unreadable = findings(fusions, nvfuser)
+        faulty, of_passes = pass_findings(fusions)
+        # A pass's fault is the cause of what the later stages show, so it comes first.
+        causes = [one for one in of_passes if one.severity == "error"]
+        found = [*causes, *found, *of_passes]
         everything = list(dict.fromkeys([*unreadable, *found, *remarks(said)]))
         if unreadable or not as_json:
             _show(stream, source_name(file), unreadable if as_json else everything)
     summary = f"{count(len(fusions), 'fusion')}: {tally(everything) or 'no faults found'}\n"
-    writing.write_report(as_json, {"diagnostics": [one.to_json() for one in everything]}, summary)
+    summary += "".join(
+        f"first faulty pass: {one.fault.pass_name} (fusion {one.fusion})\n" for one in faulty if one.fault.pass_name
+    )
+    report = {"diagnostics": [one.to_json() for one in everything], "faulty_passes": [one.to_json() for one in faulty]}
+    writing.write_report(as_json, report, summary)
     if tally(found) or unreadable:
         raise typer.Exit(1 if tally(found) else 2)

@@ -73,7 +73,8 @@ def with_inputs_and_outputs(
         made = {value.name: value for value in (*(x for op in fusion.ops for x in op.outputs), *inputs)}
         if all(output.value.name in made for output in earlier.outputs):
             outputs, unlisted = [made[output.value.name] for output in earlier.outputs], set()
-        known = {value.name: value.dtype for value in earlier.inputs}
+        typed = (output.value for output in earlier.outputs if output.value.dtype != dtypes.UNKNOWN)
+        known = {value.name: value.dtype for value in (*earlier.inputs, *typed)}
         fusion = fusion._replace(input_lines=earlier.input_lines)
     else:
         known = _guessed_dtypes(fusion.ops, inputs, diagnostics)

@@ -1,13 +1,17 @@
 """A difference as text, in the manner of a unified diff."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 
-from fuseir.changes import Change, Difference, Place
+from fuseir.changes import Change, Detail, Difference, Place
 from fuseir.report.terminal import plain
 from fuseir.words import count
 
 _COLOURS = {"-": "31", "+": "32", "@": "36"}
+_OF_LAYOUT = ("allocation domain", "contiguity")
+"""Details that the text of a statement does not show."""
 
 
 def _line(sign: str, place: Place | None) -> list[str]:
@@ -38,14 +42,26 @@ def _in_one_line(change: Change) -> str:
     before, after = change.before, change.after
     if before is None or after is None:
         return "".join(f"{sign} {place.text}" for sign, place in (("-", before), ("+", after)) if place)
-    if before.text != after.text or not change.details:
-        return f"~ {after.text}, was {before.text.removeprefix(f'{after.name} = ')}"
-    return f"~ {after.name}: " + "; ".join(f"{what} {old} -> {new}" for what, old, new, _ in change.details)
+    if before.text == after.text and change.details:
+        return f"~ {after.name}: {_listed(change.details)}"
+    heading = re.match(r"[\w ]+(: | = )", after.text)
+    was = before.text.removeprefix(heading[0] if heading else "")
+    layout = _listed([detail for detail in change.details if detail.what in _OF_LAYOUT])
+    return f"~ {after.text}, was {was}{layout and f'; {layout}'}"
+
+
+def _listed(details: Sequence[Detail]) -> str:
+    return "; ".join(f"{what} {old} -> {new}" for what, old, new, _ in details)
+
+
+def _only_reads_anew(change: Change) -> bool:
+    """Whether an op still reads the same names, whose new makers are changes of their own."""
+    return bool(change.details) and all(old == new and "operand" in what for what, old, new, _ in change.details)
 
 
 def short_diff(difference: Difference, most: int) -> list[str]:
     """At most `most` lines, one for each change: `+` added, `-` removed, `~` changed. The last counts any rest."""
-    changes = difference.changes or difference.inherited
+    changes = tuple(filterfalse(_only_reads_anew, difference.changes)) or difference.changes or difference.inherited
     # That an op reads a new tensor says less than what makes that tensor.
     changes = changes if len(changes) <= most else tuple(sorted(changes, key=lambda change: change.kind == "changed"))
     shown = changes if len(changes) <= most else changes[: max(most - 1, 0)]

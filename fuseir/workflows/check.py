@@ -1,6 +1,7 @@
 """Checks the fusions of a file, and tells their faults from what could not be read."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from fuseir.analysis.check import checker
 from fuseir.diagnostics import Diagnostic, FuseirError
@@ -10,6 +11,9 @@ from fuseir.releases.versions import is_label
 from fuseir.workflows.loading import NOT_READ, select
 from fuseir.workflows.options import Selection
 from fuseir.workflows.select.facts import with_aliases, with_permutations
+
+if TYPE_CHECKING:
+    from fuseir.workflows.check_passes import FaultyPass
 
 FOUND_AGAIN = ("undefined-value", "undefined-output", "defined-twice", "cycle", "unknown-op")
 """What the reader may say, and the checker works out for itself."""
@@ -66,3 +70,12 @@ def findings(fusions: Sequence[Fusion], release: str | None) -> tuple[list[Diagn
             dict.fromkeys(one._replace(severity="note") for one in fusion.diagnostics if one.code not in FOUND_AGAIN)
         )
     return list(found), list(unreadable)
+
+
+def pass_findings(fusions: Sequence[Fusion]) -> tuple[list["FaultyPass"], list[Diagnostic]]:
+    """The passes at fault, and their diagnostics. What that takes is loaded only for a log of passes."""
+    if len(fusions) < 2 or not any(fusion.stage.startswith("after:") for fusion in fusions):
+        return [], []
+    from fuseir.workflows.check_passes import faulty_passes
+
+    return faulty_passes(fusions)

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 
 from fuseir.analysis.diff import diff as compare
+from fuseir.analysis.passes.differences import Staged, diff_stages
 from fuseir.changes import Difference
 from fuseir.diagnostics import Diagnostic, FuseirError, first_error, note
 from fuseir.ir import Fusion
 from fuseir.ir.graph import is_printed
-from fuseir.read.context import stages_of
+from fuseir.read.context import compilations, stages_of
 from fuseir.records import Progress
 from fuseir.workflows.loading import load, select, stream_fusions
 from fuseir.workflows.options import Listener, Probing, Selection, located_in, open_release, source_name
 from fuseir.workflows.placement import as_asked, device_of, is_cpu
-from fuseir.workflows.select import choose
+from fuseir.workflows.select import choose, position
 
 _SIDES = ("a:", "b:")
 
@@ -99,7 +100,20 @@ def _between_texts(a: Selection, b: Selection | None, listener: Listener) -> Dif
     finally:
         for file, diagnostics in said.items():
             listener.say(diagnostics, source_name(file))
-    return compare(fusions[0], fusions[1], (titles[0], titles[1]))
+    names = titles[0], titles[1]
+    if any(selection.segment is not None for selection in selections):
+        return compare(fusions[0], fusions[1], names)
+    logs = [read[selection.file] for selection in selections]
+    first, second = (
+        _among_stages(log, position(log, selection.fusion, False, []), fusion)
+        for log, selection, fusion in zip(logs, selections, fusions, strict=True)
+    )
+    return diff_stages(first, second, names)
+
+
+def _among_stages(log: Sequence[Fusion], at: int, fusion: Fusion) -> Staged:
+    places = next((places for places in compilations(log) if at in places), [at])
+    return Staged(fusion, [log[place] for place in places], places.index(at))
 
 
 def _facts(texts: Sequence[str] | None, side: int, shared: bool) -> list[str]:

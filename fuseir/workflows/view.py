@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from fuseir.analysis.check.checker import check
-from fuseir.analysis.diff import diff
-from fuseir.analysis.passes.layouts import _layouts, _source, comparable
+from fuseir.analysis.passes import layouts_at, step
 from fuseir.analysis.passes.stages import damage, pass_of
 from fuseir.changes import Difference
 from fuseir.diagnostics import Diagnostic, FuseirError, first_error, warning
@@ -216,8 +215,7 @@ def _stages(numbers: Sequence[int], found: Explanation) -> list[Stage]:
             changed, difference = passes[at].changed, passes[at].difference
         else:
             changed, difference = _step(fusions, at)
-        printing = None if fusion.domains else _source(fusions, at)
-        layouts = {} if printing is None else _layouts(fusion, fusions[printing])
+        layouts = {} if fusion.domains else layouts_at(fusions, at)
         stages.append(Stage(number, fusion, findings, changed, difference, layouts))
     return stages
 
@@ -226,12 +224,8 @@ def _step(fusions: Sequence[Fusion], at: int) -> tuple[bool | None, Difference |
     """What changed on the way to a stage. Its segments are no change."""
     if not at or damage(fusions[at - 1]) or damage(fusions[at]):
         return None, None
-    a, b = (fusion._replace(segments=(), edges=(), layouts={}) for fusion in comparable(fusions, at - 1, at))
-    try:
-        difference = diff(a, b, one_compilation=True)
-    except FuseirError:
-        return None, None  # The IR is broken, and the findings say how.
-    return not difference.same, difference
+    difference = step(fusions, at)
+    return difference and not difference.same, difference
 
 
 def _compilation(stages: Sequence[Stage], found: Explanation) -> Compilation:

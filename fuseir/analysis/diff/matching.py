@@ -149,13 +149,16 @@ class _Matcher:
 def match(a: Graph, b: Graph, keeps_names: bool = False) -> dict[int, int]:
     """Pair the nodes of two graphs, giving the node of `b` for each node of `a` that has one.
 
-    With `keeps_names`, `b` was made from `a`, so an op that is still there is likely to have its name.
+    With `keeps_names`, `b` was made from `a`, so an op that kept its name goes before any look-alike.
     """
     matcher = _Matcher(a, b)
     inputs = range(len(a.fusion.inputs)), range(len(b.fusion.inputs))
     by_position = inputs[0] == inputs[1]
     for at in inputs[0] if by_position else ():
         matcher.pair(at, at)
+    for x in matcher.unpaired(0) if keeps_names else ():
+        if (y := b.node.get(a.ops[x].out.name)) is not None and a.kinds[x] == b.kinds[y]:
+            matcher.pair(x, y)
     up = _upstream(a, a.labels, by_position), _upstream(b, b.labels, by_position)
     matcher.spread([matcher.same_slot(up)])
     if not (matcher.unpaired(0) and matcher.unpaired(1)):
@@ -168,9 +171,6 @@ def match(a: Graph, b: Graph, keeps_names: bool = False) -> dict[int, int]:
     labels, kinds = (a.labels, b.labels), (a.kinds, b.kinds)
     twins = matcher.equal_keys(matcher.unpaired(0), matcher.unpaired(1), whole)
     matcher.spread([matcher.same_slot(whole), matcher.among(matcher.users, whole)], twins[::-1])
-    for x in matcher.unpaired(0) if keeps_names else ():
-        if (y := b.node.get(a.ops[x].out.name)) is not None and a.kinds[x] == b.kinds[y]:
-            matcher.pair(x, y)
     matcher.pair_unique(up)
     matcher.pair_unique(down)
     matcher.spread(

@@ -95,10 +95,15 @@ def _other_type(before: Sized, after: Sized) -> _Finding | None:
 
 
 def _other_values(before: Sized, after: Sized, inputs: Sequence[Any] | None, unchecked: list[str]) -> _Finding | None:
-    from fuseir.analysis.passes.values import wrong_values
-
+    if not (outputs := parting(before, after).outputs):
+        return None
     may_shrink = _stage_of(after.fusion) in ("pass", "segment") and is_printed(before.fusion)
-    wrong = wrong_values(before, after, inputs, may_shrink, unchecked)
+    try:
+        from fuseir.analysis.passes.values import wrong_values
+
+        wrong = wrong_values(before, after, outputs, inputs, may_shrink, unchecked)
+    except ImportError as failure:
+        raise FuseirError("cannot-evaluate", f"its values need torch, which does not load: {failure}") from None
     return wrong and _Finding("values", wrong.tensor, f"computes something else: {wrong.how}")
 
 

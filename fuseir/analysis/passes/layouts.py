@@ -10,7 +10,7 @@ from fuseir.analysis.passes.stages import pass_of
 from fuseir.ir import Domains, Fusion, Tensor
 from fuseir.ir.graph import is_printed, tensors
 
-_SETS_LAYOUTS = ("AllocationDomainPass", "MarkAliasesPreparePass")
+SETS_LAYOUTS = ("AllocationDomainPass", "MarkAliasesPreparePass")
 
 
 def _source(stages: Sequence[Fusion], at: int) -> int | None:
@@ -18,7 +18,7 @@ def _source(stages: Sequence[Fusion], at: int) -> int | None:
     for back in range(at, -1, -1):
         if stages[back].domains:
             return back
-        if pass_of(stages[back]) in _SETS_LAYOUTS:
+        if pass_of(stages[back]) in SETS_LAYOUTS:
             return next((later for later in range(at, len(stages)) if stages[later].domains), None)
     return None
 
@@ -46,6 +46,17 @@ def _bare(stage: Fusion) -> Fusion:
         return stage
     ops = (op._replace(args={k: v for k, v in op.args.items() if k != "stride_order"}) for op in stage.ops)
     return stage._replace(ops=tuple(ops))
+
+
+def layouts_at(stages: Sequence[Fusion], at: int) -> dict[str, Domains]:
+    """The allocation domains and contiguity that hold at a stage. Empty if the log does not show them."""
+    source = _source(stages, at)
+    return {} if source is None else _layouts(stages[at], stages[source])
+
+
+def with_known_layouts(stages: Sequence[Fusion], at: int) -> Fusion:
+    """A stage with those layouts as its only domains."""
+    return _bare(stages[at])._replace(domains=layouts_at(stages, at))
 
 
 def comparable(stages: Sequence[Fusion], first: int, last: int) -> tuple[Fusion, Fusion]:

@@ -55,16 +55,21 @@ def _first_wrong(before: Sized, after: Sized, inputs: Sequence[Any] | None) -> W
     for x, y in [*origins[:_MOST_SUSPECTS], *outputs]:
         is_alike = (x.dtype, before.sizes.shape_of(x)) == (y.dtype, after.sizes.shape_of(y))
         if is_alike and (found := _difference(*_only(before, after, [(x, y)]), inputs, [])):
-            return Wrong(y.name, found.partition("\n")[0])
+            # The judge calls it by its earlier name.
+            how = found.partition("\n")[0].removeprefix(f"output {x.name} ")
+            return Wrong(y.name, f"{y.name}{'' if x.name == y.name else f', which replaces {x.name},'} {how}")
     return None
 
 
 def wrong_values(
-    before: Sized, after: Sized, inputs: Sequence[Any] | None, may_shrink: bool, unchecked: list[str]
+    before: Sized,
+    after: Sized,
+    outputs: Sequence[Pair],
+    inputs: Sequence[Any] | None,
+    may_shrink: bool,
+    unchecked: list[str],
 ) -> Wrong | None:
-    """The first tensor of `after` that is wrong, if an output is. Raises FuseirError if torch can't tell."""
-    if not (outputs := parting(before, after).outputs):
-        return None
+    """The first tensor of `after` that is wrong, if one of `outputs` is. Raises FuseirError if torch can't tell."""
     before, after = _only(before, after, outputs)
     size, remark = max(cost(before), cost(after)), ""
     if size > _MOST_ELEMENTS and may_shrink and (small := shrunk(before, after, _MOST_ELEMENTS)):
