@@ -99,6 +99,18 @@ class Probed(NamedTuple):
         return count(self.result, "segment") if isinstance(self.result, int) else f"{self.result:g} ms"
 
 
+class Suspect(NamedTuple):
+    """A commit that may have made a change."""
+
+    commit: str
+    date: str
+    subject: str
+    score: float
+    """It only orders the commits of one change. It is 0 where nothing points to the commit."""
+    reasons: tuple[str, ...]
+    """The weightiest."""
+
+
 class Boundary(NamedTuple):
     """Two neighbouring releases, of those that can be tested, that behave differently."""
 
@@ -110,6 +122,13 @@ class Boundary(NamedTuple):
     diff: Difference | None = None
     untried_between: tuple[str, ...] = ()
     """The releases between them that the list left out. The change may be at any of them."""
+    suspects: tuple[Suspect, ...] | None = None
+    """All the commits between them, the likeliest first. None with no clone, and where `unranked` says why."""
+    unranked: str | None = None
+    blame: Blame | None = None
+    """That of the side which fails, or of the later if both do. It is only sought for a ranking."""
+    git_bisect: str | None = None
+    """Shell that finds the commit by building."""
 
 
 class Bisection(NamedTuple):

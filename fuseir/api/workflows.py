@@ -147,6 +147,7 @@ def bisect(
     command: str | None = None,
     everything: bool = False,
     diff: bool = False,
+    clone: str | os.PathLike[str] | None = None,
     fusion: int | str | None = None,
     execute: Execute = False,
     jobs: int = 1,
@@ -159,7 +160,7 @@ def bisect(
     executor: Executor | None = None,
     progress: Callable[[Progress], object] | None = None,
 ) -> Bisection:
-    """Find the nvFuser releases at which a fusion's behaviour, or a command's, changed."""
+    """Find the nvFuser releases at which a fusion's behaviour, or a command's, changed. `clone` is `--source`."""
     from fuseir.workflows.bisect.bisection import bisect, require_conclusion
 
     if source is None and command is None:
@@ -168,7 +169,7 @@ def bisect(
     selection = Selection() if source is None else selection_of(source, inputs, fusion=fusion, execute=execute)
     listed = os.fspath(versions) if isinstance(versions, str | os.PathLike) else ",".join(map(os.fspath, versions))
     searching = Searching(match, command, jobs, fresh)
-    found = bisect(selection, listed, probing, searching, caller, regress, threshold, everything, diff)
+    found = bisect(selection, listed, probing, searching, caller, regress, threshold, everything, diff, clone)
     require_conclusion(found)
     return found._replace(diagnostics=caller.also(found.diagnostics))
 

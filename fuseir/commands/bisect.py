@@ -2,11 +2,14 @@ import typer
 
 from fuseir.commands import options, writing
 from fuseir.commands.options import option
+from fuseir.diagnostics import FuseirError
 from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import Probing, Searching, Selection
 
 _WHERE = "Where to run. The default is `compile`; for `--regress slower` `gpu`; for `mismatch` `gpu`, or else `cpu`."
 _COMMAND = "Run this in each release, in place of FILE. Exit 0 is good, 125 skips."
+_SOURCE = "A clone of nvFuser, which is only read. Ranks the commits of each change, and gives a `git bisect run` line."
+_OLD = "With --new, test the one build in --versions, for `git bisect`: exit 0 if it does this, and 125 if neither."
 
 
 def bisect(
@@ -22,6 +25,9 @@ def bisect(
     jobs: options.Jobs = 1,
     fresh: options.Fresh = False,
     diff: bool = option("--diff", "Show how the compiled fusion differs at each change.", False),
+    source: str | None = option("--source PATH", _SOURCE),
+    old: str | None = option("--old STATE", _OLD),
+    new: str | None = option("--new STATE", "With --old: exit 1 if the build does this."),
     as_json: options.AsJson = False,
     output: options.OutputPath = None,
     sanitize: options.Sanitize = False,
@@ -36,9 +42,18 @@ def bisect(
     from fuseir.workflows.bisect import bisection
 
     probing, searching = probing._replace(on=on, sanitize=sanitize), Searching(match, command, jobs, fresh)
+    if old is not None or new is not None:
+        from fuseir.workflows.bisect.stepping import EXIT_STATUS
+
+        if old is None or new is None or everything or diff:
+            raise FuseirError("bad-usage", "--old and --new go together, and with neither --all nor --diff")
+        with Terminal() as terminal:
+            side = bisection.place_build(selection, versions, (old, new), probing, searching, terminal, regress, source)
+        writing.write_report(as_json, {"verdict": side}, f"{side}\n", output)
+        raise typer.Exit(EXIT_STATUS[side])
     with Terminal() as terminal:
         found = bisection.bisect(
-            selection, versions, probing, searching, terminal, regress, threshold, everything, diff
+            selection, versions, probing, searching, terminal, regress, threshold, everything, diff, source
         )
     # What `mismatch` runs on by default depends on the machine.
     again = _repeat_command(context, versions, found.releases, found.on if regress == "mismatch" else on)

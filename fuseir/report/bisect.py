@@ -1,13 +1,17 @@
 """The result of a bisection, as JSON and as Markdown for a bug tracker."""
 
+from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
 from fuseir.records import Bisection, Boundary
+from fuseir.report.blame import headline
 from fuseir.report.diff import diff_text
 from fuseir.report.markdown import code_block, code_span
 from fuseir.version import __version__
 from fuseir.words import count
+
+_MOST_SUSPECTS = 10
 
 
 def bisection_json(found: Bisection, command: str) -> dict[str, Any]:
@@ -48,12 +52,12 @@ def bisection_markdown(found: Bisection, command: str) -> str:
         lines += [*_change_lines(change, found.threshold), ""]
         lines += _differences(change)
         lines += [code_block(diff_text(change.diff).rstrip(), "diff"), ""] if change.diff else []
+        lines += [*_suspects(change), *_git_bisect(change)]
     if not found.changes:
         lines += [_no_change(found), ""]
     lines += ["### Probes", "", "| release | commit | result | detail |", "|---|---|---|---|"]
     for probe in found.by_date:
-        cells = (probe.release, probe.commit or "", probe.result_text, code_span(probe.detail))
-        lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+        lines.append(_row((probe.release, probe.commit or "", probe.result_text, code_span(probe.detail))))
     if untried := set(found.untried) - set(found.unlisted):
         spans = [_span(list(run)) for is_untried, run in groupby(names, untried.__contains__) if is_untried]
         lines += ["", f"Not tried: {', '.join(spans)}. `--all` tries every release."]
@@ -83,6 +87,36 @@ def _differences(change: Boundary) -> list[str]:
     return lines
 
 
+def _row(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def _suspects(change: Boundary) -> list[str]:
+    if change.suspects is None:
+        return [f"The commits are not ranked: {code_span(change.unranked)}", ""] if change.unranked else []
+    lines = ["#### Likeliest commits", ""]
+    lines += [f"To blame: {headline(change.blame, code_span)}.", ""] if change.blame and change.blame.stage else []
+    among = f"the {count(len(change.suspects), 'commit')} between the two"
+    if not (shown := [one for one in change.suspects[:_MOST_SUSPECTS] if one.score]):
+        return [*lines, f"Nothing points to any of {among}.", ""]
+    lines += [f"A guess, from what each of {among} touches. None was built. `--json` lists them all.", ""]
+    lines += ["| | commit | date | subject | why |", "|---|---|---|---|---|"]
+    for place, one in enumerate(shown, 1):
+        why = "; ".join(one.reasons)
+        lines.append(_row((str(place), one.commit[:9], one.date, code_span(one.subject), code_span(why))))
+    return [*lines, ""]
+
+
+def _git_bisect(change: Boundary) -> list[str]:
+    if change.git_bisect is None:
+        return []
+    how = (
+        "This builds nvFuser into the active `python` at each step; set `FUSEIR_BUILD` to a line of shell to build it "
+        "in another way. `git bisect reset` ends it."
+    )
+    return ["#### To find the commit", "", how, "", code_block(change.git_bisect, "sh"), ""]
+
+
 def _span(names: list[str]) -> str:
     return " to ".join(dict.fromkeys((names[0], names[-1])))
 
@@ -99,6 +133,10 @@ def _change_json(change: Boundary) -> dict[str, Any]:
         "skipped_between": list(change.skipped_between),
         "untried_between": list(change.untried_between),
         "diff": change.diff and diff_text(change.diff),
+        "suspects": None if change.suspects is None else [one._asdict() for one in change.suspects],
+        "unranked": change.unranked,
+        "blame": change.blame and change.blame.to_json(),
+        "git_bisect": change.git_bisect,
     }
 
 

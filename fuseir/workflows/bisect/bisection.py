@@ -1,33 +1,28 @@
 """One whole bisection: from the user's options to its record."""
 
-from collections.abc import Sequence
+import os
 from pathlib import Path
-from typing import NamedTuple
 
-from fuseir.diagnostics import FuseirError, note, warning
-from fuseir.probe.devices.device import Device
+from fuseir.diagnostics import FuseirError, note
 from fuseir.probe.devices.gpu import has_gpu
-from fuseir.probe.job import Job, Limits, host_of, nvfuser_settings
-from fuseir.probe.journal import Journal, digest
-from fuseir.probe.outcome import Outcome
+from fuseir.probe.journal import Journal
 from fuseir.probe.programs import file_state, programs_in
 from fuseir.probe.service import Probes
 from fuseir.probe.trial import Trial
-from fuseir.records import Bisection, Boundary, Progress
+from fuseir.records import Bisection, Boundary
+from fuseir.releases.clone import Clone, open_clone
 from fuseir.releases.install import download_megabytes, obtain, size_text
-from fuseir.releases.release import Release, own_release, require_linux
-from fuseir.releases.spec import Choice, choose_range, left_out
-from fuseir.workflows.bisect.behaviour import Question
-from fuseir.workflows.bisect.history import History, Probe, search_history
+from fuseir.releases.release import require_linux
+from fuseir.releases.spec import Choice, choose, choose_range, left_out
+from fuseir.workflows.bisect import commits, stepping
+from fuseir.workflows.bisect.behaviour import Question, judge
+from fuseir.workflows.bisect.prober import Prober
 from fuseir.workflows.coverage import require_reference, say_by_chance
-from fuseir.workflows.diff_releases import diff_releases
 from fuseir.workflows.loading import load
 from fuseir.workflows.options import Listener, Probing, Searching, Selection, located_in
 from fuseir.workflows.placement import TO_CHECK_VALUES, as_asked, device_of, is_cpu, probes_run_here, with_values
 from fuseir.workflows.replay import as_filed, other_hardware
 from fuseir.workflows.room import require_room
-
-_TIMED_RUNS = 3
 
 
 def bisect(
@@ -40,31 +35,25 @@ def bisect(
     threshold: float = 10,
     everything: bool = False,
     diff: bool = False,
+    source: str | os.PathLike[str] | None = None,
 ) -> Bisection:
-    """Find the releases among `versions` at which a fusion's behaviour, or a command's, changed."""
+    """Find the releases among `versions` at which a fusion's behaviour, or a command's, changed.
+
+    With `source`, a clone of nvFuser, it also ranks the commits of each change.
+    """
     _, command, jobs, fresh = searching
-    probing = _placed(probing, regress, listener)
-    device = device_of(probing)
-    compare = regress == "mismatch" and device.has_values
     if diff and command is not None:
         raise FuseirError("bad-usage", "--diff needs a fusion, and --command has none")
-    question, limits = _question(regress, threshold, searching), probing.limits()
-    require_linux()
-    trial = load(selection, listener).trial(probing.api, listener) if command is None else None
-    if trial:
-        probing = as_filed(probing, trial.fusion, selection.source, listener, release=False)
-        device = device_of(probing)
-        with located_in(selection.file):
-            if is_cpu(device):
-                require_room(trial.given, probing, compare)
-            if compare:
-                require_reference(trial, limits, listener)
-                say_by_chance(trial.fusion, selection.source, listener)
-    if regress == "mismatch" and not compare:
-        message = f"only the outputs' shapes and dtypes are compared, and not their values: {TO_CHECK_VALUES}"
-        listener.tell(note("shapes-only", message))
+    clone = None if source is None else open_clone(source)
+    probing, question, trial = _set_up(selection, probing, searching, listener, regress, threshold)
+    device, limits = device_of(probing), probing.limits()
+    compare = regress == "mismatch" and device.has_values
     choices, without_wheel = _choices(versions, listener)
     unlisted = left_out(choices, listener.tell) if "," in versions else []
+    builds = [choice for choice in (choices[0], choices[-1]) if not isinstance(choice, Path)]
+    # Said now, so that the user can fetch them while the search runs.
+    if clone and (lack := commits.missing(clone, {build.name: build.commit for build in builds})):
+        listener.tell(lack)
     if regress == "slower" and jobs > 1:
         listener.tell(note("one-job", "times are measured one release at a time, whatever --jobs says"))
         jobs = 1
@@ -76,7 +65,7 @@ def bisect(
         megabytes = download_megabytes(choice for choice in choices if not isinstance(choice, Path))
         download = f"; only those that are probed are installed, at most {size_text(megabytes)} to download"
         listener.notify(f"{len(choices)} releases{download if megabytes else ''}")
-        prober = _Prober(probes, device, limits, trial, command, regress, list(map(file_state, files)), listener)
+        prober = Prober(probes, device, limits, trial, command, regress, list(map(file_state, files)), listener)
         history = prober.search(choices, question, jobs, everything)
         if command is not None or device.is_hardware:
             journal.discard()
@@ -87,6 +76,12 @@ def bisect(
             found = found._replace(
                 changes=tuple(prober.with_diff(one, choices[a], choices[b]) for one, (a, b) in pairs)
             )
+        if clone:
+            sides = ([(choices[at], history.probes[at].outcome) for at in pair] for pair in history.changes)
+            ranked = zip(found.changes, sides, strict=True)
+            found = found._replace(changes=tuple(commits.with_suspects(*one, clone, prober, jobs) for one in ranked))
+    if clone:
+        found = _with_git_bisect(found, clone, selection, probing, question, command, listener)
     if trial and device.is_hardware and found.tested:
         listener.say(other_hardware(trial.fusion, found.device), selection.source)
     is_rewritten = trial and trial.fusion.stage == "script" and regress == "error"
@@ -94,6 +89,51 @@ def bisect(
         message = "each probe ran the fusion as fuseir writes it; --command 'python FILE' runs the script itself"
         listener.tell(note("rewritten-script", message))
     return found
+
+
+def _with_git_bisect(
+    found: Bisection,
+    clone: Clone,
+    selection: Selection,
+    probing: Probing,
+    question: Question,
+    command: str | None,
+    listener: Listener,
+) -> Bisection:
+    def line(change: Boundary) -> str | None:
+        has_commits = change.commits and change.before.commit != change.after.commit
+        return stepping.git_bisect_line(change, clone, selection, probing, question, command) if has_commits else None
+
+    changes = tuple(change._replace(git_bisect=line(change)) for change in found.changes)
+    if command is None and any(change.git_bisect for change in changes) and (wanted := stepping.unsaved(selection)):
+        listener.tell(note("save-first", f"the `git bisect` line reads files, so first save {wanted}"))
+    return found._replace(changes=changes)
+
+
+def place_build(
+    selection: Selection,
+    build: str,
+    states: tuple[str, str],
+    probing: Probing,
+    searching: Searching,
+    listener: Listener,
+    regress: str,
+    source: str | None,
+) -> stepping.Verdict:
+    """One step of `git bisect`: whether a build is in the old or the new of two states."""
+    clone = None if source is None else open_clone(source)
+    probing, question, trial = _set_up(selection, probing, searching, listener, regress, 0)
+    stepping.require_states(question, *states)
+    choice, device = choose(build, listener.tell), device_of(probing)
+    if clone:
+        commits.require_built_from_head(clone, obtain(choice, listener.notify))
+    with Probes(probing.executor, None, listener.notify, listener.in_passing) as probes:
+        probes.require(device)
+        prober = Prober(probes, device, probing.limits(), trial, searching.command, regress, [], listener)
+        outcome = prober.probe(choice).outcome
+    behaviour = judge(question, {0: outcome}, 0)[0]
+    listener.notify(", ".join(filter(None, [f"{build}: {behaviour.value}", behaviour.detail])))
+    return stepping.verdict(question, outcome, behaviour, *states)
 
 
 def require_conclusion(found: Bisection) -> None:
@@ -136,76 +176,24 @@ def _choices(versions: str, listener: Listener) -> tuple[list[Choice], list[str]
     return installable, [choice.name for choice in chosen if choice not in installable]
 
 
-class _Prober(NamedTuple):
-    """Installs releases and tries the fusion, or else the command, in each."""
-
-    probes: Probes
-    device: Device
-    limits: Limits
-    trial: Trial | None
-    command: str | None
-    regress: str
-    file_states: list[str | None]
-    listener: Listener
-
-    @property
-    def compares(self) -> bool:
-        return self.regress == "mismatch" and self.device.has_values
-
-    def search(self, choices: Sequence[Choice], question: Question, jobs: int, everything: bool) -> History:
-        def show(history: History, index: int) -> None:
-            probed = history.probed(index)
-            detail = f", {probed.detail}" if probed.detail else ""
-            resumed = " (from the journal)" if probed.resumed else ""
-            message = f"{probed.release}: {probed.result_text}{detail}{resumed}"
-            self.listener.progress(Progress(message, len(history.probes)))
-
-        candidates = [own_release(choice) if isinstance(choice, Path) else choice for choice in choices]
-        try:
-            with self.probes.threads(jobs) as threads:
-                return search_history(
-                    candidates, lambda index: self._probe(choices[index]), question, threads, jobs, everything, show
-                )
-        except KeyboardInterrupt:
-            self.listener.tell(note("interrupted", "interrupted; run the same command to go on from here"))
-            raise
-
-    def _probe(self, choice: Choice) -> Probe:
-        if not isinstance(choice, Path) and (refusal := self.device.refusal(choice)):
-            return Probe(Outcome("unavailable", message=refusal, device=str(self.device)))
-        try:
-            release = obtain(choice, self.listener.notify)
-            job = self._job(release)
-        except FuseirError as failure:
-            if failure.diagnostic.code not in ("install-failed", "unsupported-op", "unsupported-dtype"):
-                raise
-            return Probe(Outcome("unavailable", message=failure.diagnostic.message))
-        outcome = self.probes.outcome(job, lambda: self._former_key(release, job))
-        if self.command is not None and outcome.kind == "error" and (outcome.exit_code or 0) >= 128:
-            self.probes.forget(job)
-            message = f"the command exited {outcome.exit_code} in {release.name}, and from 128 up that means stop"
-            raise FuseirError("bisect-stopped", message)
-        return Probe(outcome, release.commit)
-
-    def _job(self, release: Release) -> Job:
-        if self.trial is None:
-            job = self.probes.job(release, self.device, self.limits, digest(self.file_states, Path.cwd()))
-            return job._replace(command=self.command).with_env(FUSEIR_RELEASE=release.name)
-        job = self.trial.job(self.probes.job(release, self.device, self.limits), release, self.compares)
-        return job._replace(timed_runs=_TIMED_RUNS if self.regress == "slower" else 0)
-
-    def _former_key(self, release: Release, job: Job) -> str:
-        measured = self.regress if self.regress in ("mismatch", "slower") else None
-        setting = (self.device, host_of(self.device), self.limits, measured, nvfuser_settings(), self.file_states)
-        subject = dict(job.scripts) or (self.command, Path.cwd())
-        return digest(digest("0.1.0", *setting), release.name, release.label, release.stamp, subject)
-
-    def with_diff(self, change: Boundary, *choices: Choice) -> Boundary:
-        assert self.trial is not None
-        try:
-            releases = list(map(obtain, choices))
-            found = diff_releases(self.trial, releases, self.device, self.limits, self.probes, self.compares)
-            return change._replace(diff=found)
-        except FuseirError as failure:
-            self.listener.tell(warning(failure.diagnostic.code, f"no diff: {failure.diagnostic.message}"))
-            return change
+def _set_up(
+    selection: Selection, probing: Probing, searching: Searching, listener: Listener, regress: str, threshold: float
+) -> tuple[Probing, Question, Trial | None]:
+    """Settle the device and the question, and load the fusion unless there is a command."""
+    probing = _placed(probing, regress, listener)
+    compare = regress == "mismatch" and device_of(probing).has_values
+    question, limits = _question(regress, threshold, searching), probing.limits()
+    require_linux()
+    trial = load(selection, listener).trial(probing.api, listener) if searching.command is None else None
+    if trial:
+        probing = as_filed(probing, trial.fusion, selection.source, listener, release=False)
+        with located_in(selection.file):
+            if is_cpu(device_of(probing)):
+                require_room(trial.given, probing, compare)
+            if compare:
+                require_reference(trial, limits, listener)
+                say_by_chance(trial.fusion, selection.source, listener)
+    if regress == "mismatch" and not compare:
+        message = f"only the outputs' shapes and dtypes are compared, and not their values: {TO_CHECK_VALUES}"
+        listener.tell(note("shapes-only", message))
+    return probing, question, trial
