@@ -37,6 +37,10 @@ def failure_in(log: str) -> Outcome | None:
     that ends with a shell's word of a crash counts too, though that names no culprit.
     """
     lines = log.rstrip().split("\n")
+    # A paste may lack the name of the exception, whose message is the line before its place.
+    place = next((at for at, line in enumerate(lines) if "Exception raised from " in line), 0)
+    if place and not any(map(_START.search, lines[:place])):
+        lines[place - 1] = f"RuntimeError: {lines[place - 1]}"
     starts = [(at, found) for at, found in enumerate(map(_start_in, lines)) if found]
     ends = [*(at for at, _ in starts[1:]), len(lines)]
     for (at, start), end in zip(starts, ends, strict=False):

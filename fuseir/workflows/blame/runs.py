@@ -48,8 +48,13 @@ def blame(
     bench, said = Bench(probes, release, trial, plain, outcome, listener), list[str]()
     if found := blame_arguments(bench, said):
         return found
-    tensors = _failing_inputs(bench)
-    found = _located(_one_call(bench, tensors, said), tensors, said)
+    try:
+        tensors = _failing_inputs(bench)
+        found = _located(_one_call(bench, tensors, said), tensors, said)
+    except FuseirError as failure:
+        # The failure itself stands, and may have taken a long search to find.
+        said.append(f"It could not be examined further: {failure.diagnostic.message}.")
+        found = Blame()
     # Under most options it would run up to the limit again.
     is_at_a_limit = outcome.kind == "timeout" or outcome.signature == OVER_MEMORY
     if ablations is not None or (try_options and outcome.stage != "define" and not is_at_a_limit):

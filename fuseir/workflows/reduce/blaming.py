@@ -49,6 +49,13 @@ def blame_reduced(found: Reduced, ablations: Sequence[Ablation] | None, jobs: in
         outcome = without_place(outcome)
     else:
         outcome = replace(outcome, signature=found.failure.signature)
-    return blame(
+    blamed = blame(
         prober.probes, job, prober.release, trial, outcome, listener, jobs=jobs, try_options=False, ablations=ablations
     )
+    said = []
+    if blamed.tensor and blamed.line:
+        source = case.script.split("\n")[blamed.line - 1].strip()
+        said.append(f"{blamed.tensor} is nvFuser's name for what line {blamed.line} of the script makes: {source}")
+    if ablations is None and blamed.stage != "define":
+        said.append("No options were tried as cures: --ablate does that.")
+    return blamed._replace(evidence=(*blamed.evidence, *said))
