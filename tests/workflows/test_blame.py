@@ -152,6 +152,14 @@ def test_only_the_option_that_cures_wrong_values_is_listed(explain):
     assert (*place(found), found["blame"]["options"]) == ("kernel", None, "resize", FIRST_OP + 2, options[1:])
 
 
+@pytest.mark.parametrize(
+    "body, stage",
+    [("t = o.neg(c); out(t, a); out(t, b)", "define"), ("out(o.neg(c), a); out(o.add(a, b))", "segment")],
+)
+def test_an_update_in_place_that_goes_wrong(explain, body, stage):
+    assert place(explain(body, [4, 4], [4, 4], [4, 4], on="cpu"))[:2] == (stage, None)
+
+
 def test_a_kernel_that_traps(explain):
     body = "t = o.slice(a, [1], [3], [1]); out(o.neg(o.broadcast_in_dim(t, [2, 8], [0]))); out(o.cat([t, b], 0))"
     found = explain(body, [3], [2], on="cpu")

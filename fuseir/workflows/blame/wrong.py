@@ -24,6 +24,11 @@ def blame_wrong(bench: Bench, again: Rerun, tensors: list[Any] | None, said: lis
     if whole is None:
         said.append("nvFuser printed no segments that fuseir could read.")
         return Blame()
+    is_miscounted = is_of_kind and not wrong_results(again.source, again.outcome)
+    if is_miscounted and all(len(stage.outputs) < len(again.source.outputs) for stage in again.stages):
+        listed = f"{len(whole.outputs)} of the {len(again.source.outputs)} outputs and updates"
+        said.append(f"From the first IR that nvFuser prints, it lists only {listed} that the script adds.")
+        return Blame("define")
     checked = "has the right shapes" if is_of_kind else "computes the right values on torch"
     said.append(f"{'As far as it was checked, the' if unchecked else 'The'} IR {checked} up to its segments.")
     outputs = _wrong_outputs(again, whole)
