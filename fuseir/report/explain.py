@@ -149,6 +149,8 @@ def _passes(found: Explanation, room: int | None) -> list[str]:
         return []
     active = [one for one in found.passes if one.changed is not False]
     heading = f"{sum(bool(one.changed) for one in active):,} of {len(found.passes):,} passes changed the fusion"
+    idle = (one.difference for one in found.passes if one.changed is False and one.difference and room is None)
+    doubts = [sentence(said.message) for one in idle for said in one.diagnostics if said.code == "not-compared"]
     if room is not None and 1 + 2 * len(active) > room:
         return _wrapped(f"{heading}: {listing([one.name for one in active if one.changed], 6)}")
     most = 1 << 30 if room is None else max(1, (room - 1) // max(len(active), 1) - 1)
@@ -160,7 +162,7 @@ def _passes(found: Explanation, room: int | None) -> list[str]:
             lines += [f"    {change if room is None else clipped(change, _WIDTH - 4)}" for change in changes]
         else:
             lines.append("    the IR can't be compared" if one.changed else "    the log lacks the IR before it")
-    return lines
+    return [*lines, *dict.fromkeys(doubts)]
 
 
 def _limits(found: Explanation, question: Question) -> Iterator[str]:

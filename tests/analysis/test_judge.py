@@ -218,6 +218,20 @@ def test_an_input_must_stay_as_it_was_unless_it_is_updated():
     assert expected.judge(Evaluation([], [X.exp(), next_up(Y)])).difference.startswith("input T1 afterwards")
 
 
+@pytest.mark.parametrize(("largest", "may_overflow"), [(1e30, False), (1e38, True)])
+def test_attentions_gradient_may_overflow_early_only_near_the_end_of_its_range(largest, may_overflow):
+    x, state = randn(1, 1, 4, 8, dtype=torch.bfloat16), torch.zeros(2, dtype=torch.int64)
+    body = "for y in o.sdpfa_bwd(g, x, x, x, x, lse, None, None, state, state, None): out(y)"
+
+    def with_statistics(logsumexp):
+        return expectation(body, g=x.flip(-1), x=x, lse=torch.full((1, 1, 4), logsumexp), state=state)
+
+    expected = with_statistics(math.log(with_statistics(0.0).own().outputs[0].abs().max().item() / largest))
+    first, *others = expected.own().outputs
+    found = verdict(expected, with_element(first, (0, 0, 0, 0), math.inf), *others)
+    assert first.isfinite().all() and (found.difference is None) == may_overflow
+
+
 def test_a_wrong_shape_is_of_another_kind():
     found = verdict(expectation("out(o.neg(x))", x=X), -X[:1])
     assert found[:2] == ("output T1 is torch.float32 [1, 8], not torch.float32 [6, 8]", True)

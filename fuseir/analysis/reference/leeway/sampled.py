@@ -8,6 +8,7 @@ from fuseir.ops.spec import torch, torch_dtype
 
 _SIGMAS = 10
 _SHAKES = 3
+_HEADROOM = 16
 
 
 def drawn(step: Step) -> Span:
@@ -44,5 +45,8 @@ def attention(step: Step) -> list[Span]:
         # A few shakes may miss one element, but not a whole row.
         dtype, usual = torch_dtype(tensor.dtype), square.sqrt() + square.mean(-1, keepdim=True).sqrt()
         span = around(centre, 3 * usual + _error_of(dtype) * finite_size(centre), dtype)
+        if "logsumexp" in step.args and centre.numel():
+            # With statistics that are not the scores' own, the weights may overflow before they are scaled down.
+            span = opened(span, ~(centre.abs().amax((-2, -1), keepdim=True) < torch.finfo(dtype).max / _HEADROOM))
         spans.append(opened(span, bool(step.args.get("dropout_p"))))
     return spans
