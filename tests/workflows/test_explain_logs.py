@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import subprocess
 import tempfile
 import textwrap
@@ -126,10 +127,11 @@ def test_the_reasons_are_nvfusers_own(log):
         lambda text: prefixed(text, "[rank0]: ").encode(),
         lambda text: textwrap.indent(text, "    ").join(["```\n", "```\n"]).encode(),
         lambda text: ("step 1 loss 0.5\n" * 9000).join(["", text, ""]).encode(),
+        lambda text: re.sub(r"(.{80})(?=.)", "\\1\n", text).encode(),
     ],
-    ids=["utf-16", "gzip", "time", "rank", "fenced", "buried"],
+    ids=["utf-16", "gzip", "time", "rank", "fenced", "buried", "wrapped"],
 )
-def test_a_log_as_people_save_it(saved, log, decisions, fuseir, tmp_path):
+def test_a_log_as_people_save_it(saved, log, decisions, tmp_path):
     for text in (log, decisions):
         (tmp_path / "saved").write_bytes(saved(text))
         assert answers(api.explain(tmp_path / "saved")) == answers(api.explain(log))
