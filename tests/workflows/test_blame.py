@@ -110,6 +110,12 @@ def test_a_pass_that_changes_a_shape(explain):
     assert (found["outcome"], *place(found)[:2]) == ("mismatch", "pass", "RemoveBcastSqueeze")
 
 
+def test_a_pass_that_leaves_an_expand_which_cannot_be_run(explain):
+    body = "m = o.max(o.broadcast_in_dim(a, [8, 4], [0]), [1]); e = o.broadcast_in_dim(m, [8, 2], [0]); "
+    found = explain(body + "out(o.add(o.pad(e, [0, 0, 1, 0]), b))", [8], [9, 2])
+    assert (found["outcome"], *place(found)[:2]) == ("error", "pass", "RemoveBcastSqueeze")
+
+
 def test_an_error_is_traced_to_the_segment_that_gave_a_wrong_shape(explain):
     found = explain(f"{LOSES_EXPANSION}; out(o.maximum(m, b))", [8], [4])
     assert (found["outcome"], *place(found)) == ("error", "schedule", None, "reduction", FIRST_OP + 2)

@@ -9,7 +9,7 @@ from fuseir.ir.graph import producers
 from fuseir.probe.outcome import Outcome
 from fuseir.workflows.blame.errors import IN_A_SEGMENT, cause_in, failed_segment, located
 from fuseir.workflows.blame.failures import failure_in
-from fuseir.workflows.blame.faults import explains, with_fault
+from fuseir.workflows.blame.faults import explains, second_expansion, with_fault
 from fuseir.workflows.blame.progress import Reached, pass_after, passes_printed, reached_in_log
 
 
@@ -23,6 +23,7 @@ def blame_log(stages: Sequence[Fusion], log_text: str, *, values: bool = True) -
     failure = failure_in(log_text)
     found = _of_error(stages, log_text, failure, said) if failure else None
     fault = first_fault(stages, values=values and failure is None) if stages else None
+    fault = fault or (second_expansion(stages) if failure else None)
     if fault and (found is None or explains(fault, found)):
         found = with_fault(found or Blame(), fault, stages[-1], said)._replace(line=fault.line)
     return found and found._replace(evidence=tuple(said))

@@ -6,7 +6,7 @@ from fuseir.ir import Fusion
 from fuseir.ir.graph import dead_ends, defined, producers, with_dead_ends_returned
 from fuseir.workflows.blame.bench import Bench
 from fuseir.workflows.blame.errors import IN_A_SEGMENT, cause_in, failed_segment, located
-from fuseir.workflows.blame.faults import explains, with_fault
+from fuseir.workflows.blame.faults import explains, second_expansion, with_fault
 from fuseir.workflows.blame.progress import Reached, pass_after, passes_printed
 from fuseir.workflows.blame.rerun import Rerun
 from fuseir.workflows.blame.segments import alone, leading_to
@@ -30,7 +30,7 @@ def blame_raised(bench: Bench, again: Rerun, said: list[str]) -> Blame:
         return found._replace(line=_failing_line(bench, said))
     if reached.stage == "pass" and reached.is_exact:
         found = found._replace(pass_name=_next_pass(bench, reached.passes) or found.pass_name)
-    fault, _ = again.fault()
+    fault = again.fault()[0] or second_expansion(again.stages)
     if fault and explains(fault, found):
         return with_fault(found, fault, again.stages[-1], said)
     whole = again.segmented
