@@ -176,6 +176,19 @@ def test_nvfusers_validator_serves_only_where_its_tolerance_fits():
     assert 0 < float(re.search(r"rtol=\*/([^,]+)", product)[1]) < 1e-3
 
 
+@pytest.mark.parametrize(
+    ("sample", "wanted"),
+    [
+        ("fd.ops.div(count, two)", 'at::div(t0_cpu, 2, "trunc")'),
+        ("fd.ops.frac(count)", "at::zeros_like(t0_cpu)"),
+        ("fd.ops.round(z)", "t1 = t0_cpu;"),
+        ("fd.ops.pad(row, [2, -7])", "at::constant_pad_nd(at::constant_pad_nd(t0_cpu, {2, 0}, 0.0), {0, -7}, 0.0)"),
+    ],
+)
+def test_where_atens_own_op_would_not_serve(sample, wanted):
+    assert wanted in emitted(sample_fusion(sample))[0]
+
+
 def test_an_update_in_place_is_compared_and_other_inputs_must_stay():
     body = MATRIX, MATRIX.replace("x =", "y ="), "fd.add_output(fd.ops.add(x, y), x)"
     text, _ = emitted(script(*body, inputs=f"{RANDOM}, {RANDOM}"))

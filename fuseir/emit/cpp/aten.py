@@ -49,8 +49,19 @@ _POINTWISE = {
     "threshold": "at::where(at::le({0}, {1}), {2}, {0})",
 }
 """The pointwise ops that ATen has under another name, or not at all."""
-_ON_WHOLE_NUMBERS = {"div": 'at::div({0}, {1}, "trunc")', **dict.fromkeys(("ceil", "floor", "round", "trunc"), "{0}")}
-_ON_BOOLEANS = {"sub": "at::ne({0}, {1})", "abs": "{0}", "relu": "{0}"}
+_NOT_ROUNDED = dict.fromkeys(("ceil", "floor", "round", "trunc"), "{0}")
+_ON_WHOLE_NUMBERS = {
+    **_NOT_ROUNDED,
+    "div": 'at::div({0}, {1}, "trunc")',
+    "frac": "at::zeros_like({0})",
+    "silu": "at::sigmoid({0}).mul({0}).to({0}.dtype())",
+}
+_BY_CATEGORY = {
+    dtypes.BOOL: {**_ON_WHOLE_NUMBERS, "sub": "at::ne({0}, {1})", "abs": "{0}", "relu": "{0}"},
+    dtypes.INTEGER: _ON_WHOLE_NUMBERS,
+    dtypes.COMPLEX: _NOT_ROUNDED,
+}
+"""The forms for operands that ATen's own op rejects, or treats otherwise than nvFuser's."""
 
 
 def _converted(text: str, dtype: str, wanted: str) -> str:
@@ -67,8 +78,7 @@ def _pointwise(op: Op, given: Operands) -> str:
     if op.kind in _TAKE_A_NUMBER.split() and not isinstance(operands[1], Tensor):
         texts[1] = literal(dtypes.coerce(given.number(operands[1]), dtype))
     category = dtypes.category(dtype) or 0
-    forms = _POINTWISE | (_ON_WHOLE_NUMBERS if category < dtypes.FLOATING else {})
-    forms |= _ON_BOOLEANS if category == dtypes.BOOL else {}
+    forms = _POINTWISE | _BY_CATEGORY.get(category, {})
     made = forms[op.kind].format(*texts) if op.kind in forms else f"at::{op.kind}({', '.join(texts)})"
     is_promoted = op.out.dtype != "bool" and dtypes.category(op.out.dtype) == category
     return _converted(made, dtype, op.out.dtype) if is_promoted else made
