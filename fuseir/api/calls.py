@@ -165,6 +165,7 @@ _KINDS: dict[str, Kind] = {
     "format": _one_of(FORMATS),
     "regress": _one_of(REGRESSIONS),
     "jobs": ("1 or more", lambda value: INDEX[1](value) and value > 0),
+    "probes": ("0 or more", lambda value: INDEX[1](value) and value >= 0),
     "executor": ("a concurrent.futures.Executor", lambda value: hasattr(value, "submit")),
     "progress": ("a function", callable),
 }

@@ -10,7 +10,7 @@ from fuseir.diagnostics import FuseirError, first_error
 from fuseir.explanations import Explanation
 from fuseir.ir import Fusion
 from fuseir.records import Bisection, Progress, Reduction, Run
-from fuseir.workflows.options import Probing, Question, Searching, Selection
+from fuseir.workflows.options import CUT_PROBES, Probing, Question, Searching, Selection
 
 
 def _as_meant(probing: Probing) -> Probing:
@@ -55,6 +55,7 @@ def explain(
     cuts: bool = False,
     passes: bool = False,
     blame: bool = False,
+    probes: int = CUT_PROBES,
     fusion: int | str | None = None,
     execute: Execute = False,
     jobs: int = 1,
@@ -71,7 +72,7 @@ def explain(
 
     caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
     selection = selection_of(source, inputs, fusion=fusion, execute=execute)
-    found = explain(selection, probing, caller, Question(cuts, passes, blame), jobs)
+    found = explain(selection, probing, caller, Question(cuts, passes, blame, probes), jobs)
     return found._replace(diagnostics=caller.also(found.diagnostics))
 
 

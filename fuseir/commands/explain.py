@@ -4,12 +4,13 @@ from fuseir.commands import options, writing
 from fuseir.commands.options import option
 from fuseir.diagnostics import FuseirError, first_error
 from fuseir.report.terminal import Terminal
-from fuseir.workflows.options import Probing, Question, Selection
+from fuseir.workflows.options import CUT_PROBES, Probing, Question, Selection
 
 _WHERE = (
     "Where to run it. `cpu` and `gpu` also check the values. The default is `compile`, "
     "and for a log that shows segments, passes or a fault, no run at all."
 )
+_PROBES = "How many small runs may be spent on finding the ops that cause a cut, where nvFuser names none."
 _DETAIL = "The detail"
 
 
@@ -19,6 +20,7 @@ def explain(
     cuts: bool = option("--cuts", "Every segment and cut. No kernel is compiled.", False, _DETAIL),
     passes: bool = option("--passes", "Every change that a pass made. No kernel is compiled.", False, _DETAIL),
     blame: bool = option("--blame", "The whole failure, and the whole stack.", False, _DETAIL),
+    probes: int = option("--probes N", _PROBES, CUT_PROBES, _DETAIL, min=0),
     as_json: options.AsJson = False,
     jobs: options.Jobs = 1,
     nvfuser: options.Nvfuser = None,
@@ -33,7 +35,8 @@ def explain(
     from fuseir.report.explain import explanation_text
     from fuseir.workflows import explain as workflow
 
-    probing, question = probing._replace(on=on, nvfuser=nvfuser, sanitize=sanitize), Question(cuts, passes, blame)
+    probing = probing._replace(on=on, nvfuser=nvfuser, sanitize=sanitize)
+    question = Question(cuts, passes, blame, probes)
     with Terminal() as terminal:
         found = workflow.explain(selection, probing, terminal, question, jobs)
     is_unavailable = found.outcome == "unavailable"

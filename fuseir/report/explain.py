@@ -29,7 +29,7 @@ def explanation_text(found: Explanation, question: Question) -> str:
     if question.passes:
         parts.append(_passes(found, None))
     last = _wrapped(*_limits(found, question))
-    if not any(question):
+    if question.is_general:
         room = SCREEN_LINES - sum(len(part) + 1 for part in parts) - len(last)
         parts += _in_short(found, room)
     return "\n\n".join("\n".join(map(plain, part)) for part in (*parts, last) if part) + "\n"
@@ -182,7 +182,7 @@ def _limits(found: Explanation, question: Question) -> Iterator[str]:
     elif found.outcome == "ok":
         how = f": {TO_CHECK_VALUES}" if "compile-only" in (found.device or "") else ""
         yield f"Nothing failed. The values were not checked{how}."
-    if not any(question):
+    if question.is_general:
         details = {"--blame": found.blame, "--cuts": found.cuts, "--passes": any(one.changed for one in found.passes)}
         names = "Tensors have nvFuser's names. " if found.nvfuser and found.stages else ""
         if flags := [flag for flag, has_more in details.items() if has_more]:

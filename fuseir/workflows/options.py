@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 REGRESSIONS = ("error", "segments", "mismatch", "slower")
 """What a bisection can look for."""
+CUT_PROBES = 6
+"""So few keep `explain` within twice the cost of a run."""
 
 
 class Executing(NamedTuple):
@@ -100,6 +102,12 @@ class Question(NamedTuple):
     cuts: bool = False
     passes: bool = False
     blame: bool = False
+    probes: int = CUT_PROBES
+    """How many may be spent on finding the ops that cause a cut."""
+
+    @property
+    def is_general(self) -> bool:
+        return not (self.cuts or self.passes or self.blame)
 
     @property
     def needs_kernels(self) -> bool:

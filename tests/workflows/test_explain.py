@@ -8,6 +8,7 @@ from repros import LOST_EXPANSION, NEG, call, repro
 from samples import CORPORA
 
 import fuseir as api
+from fuseir.probe.outcome import Outcome
 from fuseir.probe.service import Probes
 from fuseir.report.explain import SCREEN_LINES, explanation_text
 from fuseir.workflows.explain.runs import explain_trial
@@ -124,7 +125,7 @@ def test_only_the_segments_that_are_called_kernels_get_one(explain, setting, pro
 
 def test_probes_find_the_ops_where_nvfuser_names_none(explain):
     before = "rows, columns = ops.sum(ops.abs(ops.mul(x, x)), [1]), ops.sum(ops.reshape(y, [16, 8]), [0])"
-    found = explain(script("ops.exp(ops.neg(ops.mul(rows, columns)))", before=before), Question(cuts=True))
+    found = explain(script("ops.exp(ops.neg(ops.mul(rows, columns)))", before=before), Question(cuts=True, probes=40))
     reason = next(reason for cut in found.cuts for reason in cut.reasons if reason.kind == "extra-axis")
     made_by = {op.out.name: op.kind for op in found.stages[-1].ops}
     assert reason.basis == "probe" and "are enough to cause it" in reason.text
@@ -149,6 +150,19 @@ def test_what_was_not_checked_is_said(explain):
         found = explain(repro(NEG, call(3, 5)), question, on=on)
         assert ((found.outcome, found.checked), found.blame) == (checked, None)
         assert words in explanation_text(found, question)
+
+
+@pytest.mark.parametrize(("question", "outcome"), [(Question(), "ok"), (SEGMENTS_ONLY, None)])
+def test_a_failure_that_only_the_logging_causes_is_not_blamed(question, outcome, setting, probes, monkeypatch):
+    # 0.2.28 does this on some linears.
+    def run(job, run=probes.run):
+        is_logged = "pre_segmenter_logging" in repr(job)
+        return Outcome("error", "id_model.cpp: Unsupported domain mapping") if is_logged else run(job)
+
+    monkeypatch.setattr(probes, "run", run)
+    found, said = explain_trial(setting(PADDED_SUM), probes, Listener(), question)
+    assert (found.outcome, found.blame, found.passes) == (outcome, None, ())
+    assert "input-needed" in kinds(found) and [one.code for one in said] == ["logs-failed"]
 
 
 def test_many_cuts_fit_one_screen_and_all_come_on_request(explain):

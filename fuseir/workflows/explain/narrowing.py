@@ -39,6 +39,10 @@ class Narrowing:
         self._left = allowed
         self._kinds: dict[Part, set[str]] = {}
 
+    @property
+    def ran_out(self) -> bool:
+        return self._left <= 0
+
     def narrowed(self, cuts: Sequence[Cut]) -> tuple[Cut, ...]:
         done = {}
         for cut in sorted(cuts, key=lambda cut: -(cut.bytes or 0)):

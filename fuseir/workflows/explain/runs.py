@@ -24,9 +24,6 @@ from fuseir.workflows.replay import other_hardware
 from fuseir.workflows.run import Setting, set_up
 from fuseir.workflows.stages import compilations_in, source_lines, with_stage_dumps
 
-_PROBES_UNASKED, _PROBES_FOR_CUTS = 8, 150
-"""How many may be spent on finding the ops that a reason is about. The first keep `explain` near the cost of a run."""
-
 
 def explain_run(
     selection: Selection, probing: Probing, listener: Listener, question: Question, jobs: int
@@ -54,8 +51,9 @@ def explain_trial(
     """The explanation, and notes on what it does not cover."""
     trial, release, blank, compare = setting
     job = trial.job(blank, release, compare)
+    said: list[Diagnostic] = []
     with listener.waiting(f"running nvFuser on the {job.device}"):
-        outcome, logged = _outcomes(job, setting, probes, question)
+        outcome, logged = _outcomes(job, setting, probes, question, said)
     found = Explanation(
         outcome.kind if question.needs_kernels or outcome.kind != "ok" else None,
         signature=outcome.signature,
@@ -66,16 +64,19 @@ def explain_trial(
     )
     if outcome.kind == "unavailable":
         return found, []
-    said = other_hardware(trial.fusion, outcome.device) if job.device.is_hardware else []
+    said += other_hardware(trial.fusion, outcome.device) if job.device.is_hardware else []
     if printed := compilations_in(logged.dump):
         stages = _in_context(printed[0], trial.fusion)
         found = found._replace(passes=passes_in(stages), stages=stages, lines=source_lines(trial.fusion, stages))
         if stages[-1].segments:
             attempts = read_attempts(logged.dump.partition("} //Segmented_Fusion")[0].split("\n"))
             segmentation = Segmentation(stages[-1], attempts, origins_of(stages, pruned(trial.fusion)))
-            narrowing = Narrowing(segmentation, setting, probes, _PROBES_FOR_CUTS if question.cuts else _PROBES_UNASKED)
+            narrowing = Narrowing(segmentation, setting, probes, question.probes)
             with listener.waiting("finding the ops that cause each cut"):
                 cuts = narrowing.narrowed(segmentation.cuts())
+            if question.cuts and narrowing.ran_out:
+                message = "fewer ops than those named may cause a cut; --probes 100 looks for them for longer"
+                said.append(note("probes-spent", message))
             found = found._replace(segments=summaries(stages[-1], segmentation.measure), cuts=cuts)
     if outcome.failed:
         from fuseir.workflows.blame import blame
@@ -84,19 +85,26 @@ def explain_trial(
     return found, [*said, *_limits(setting, outcome, logged)]
 
 
-def _outcomes(job: Job, setting: Setting, probes: Probes, question: Question) -> tuple[Outcome, Outcome]:
-    """The outcome to report, and the one with the logs."""
-    logging = with_segmenter_log(with_stage_dumps(job, setting.release))
-    if not question.needs_kernels:
-        return (logged := probes.run(logging.up_to_segments())), logged
-    if not job.device.has_values:
-        return (logged := probes.run(logging)), logged
-    # Logging moves nvFuser's objects, on whose addresses some wrong results depend. So values come from a plain run.
-    outcome = probes.run(job)
-    if outcome.kind == "unavailable":
+def _outcomes(
+    job: Job, setting: Setting, probes: Probes, question: Question, said: list[Diagnostic]
+) -> tuple[Outcome, Outcome]:
+    """The outcome to report, and the one with the logs.
+
+    A verdict comes from a plain run. Logging moves nvFuser's objects, on whose addresses some bugs depend, and it
+    runs code that can fail by itself.
+    """
+    outcome = probes.run(job) if question.needs_kernels else None
+    if outcome and outcome.kind == "unavailable":
         return outcome, outcome
-    device = job.device.without_tensors() or job.device
-    return outcome, probes.run(logging._replace(device=device).up_to_segments())
+    stopped = job._replace(device=job.device.without_tensors() or job.device).up_to_segments()
+    logged = probes.run(with_segmenter_log(with_stage_dumps(stopped, setting.release)))
+    outcome = outcome or (probes.run(stopped) if logged.failed else logged)
+    if logged.failed and logged.signature != outcome.signature:
+        message = f"nvFuser fails with its logs on ({logged.signature}), so what its passes did is not shown"
+        said.append(warning("logs-failed", message))
+        logged = probes.run(with_segmenter_log(stopped))
+        logged = probes.run(stopped) if logged.failed else logged
+    return outcome, logged
 
 
 def _in_context(stages: Sequence[Fusion], source: Fusion) -> tuple[Fusion, ...]:
