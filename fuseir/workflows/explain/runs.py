@@ -24,6 +24,8 @@ from fuseir.workflows.replay import other_hardware
 from fuseir.workflows.run import Setting, set_up
 from fuseir.workflows.stages import compilations_in, source_lines, with_stage_dumps
 
+_END_OF_SEGMENTS = "} //Segmented_Fusion"
+
 
 def explain_run(
     selection: Selection, probing: Probing, listener: Listener, question: Question, jobs: int
@@ -69,7 +71,7 @@ def explain_trial(
         stages = _in_context(printed[0], trial.fusion)
         found = found._replace(passes=passes_in(stages), stages=stages, lines=source_lines(trial.fusion, stages))
         if stages[-1].segments:
-            attempts = read_attempts(logged.dump.partition("} //Segmented_Fusion")[0].split("\n"))
+            attempts = read_attempts(logged.dump.partition(_END_OF_SEGMENTS)[0].split("\n"))
             segmentation = Segmentation(stages[-1], attempts, origins_of(stages, pruned(trial.fusion)))
             narrowing = Narrowing(segmentation, setting, probes, question.probes)
             with listener.waiting("finding the ops that cause each cut"):
@@ -90,16 +92,18 @@ def _outcomes(
 ) -> tuple[Outcome, Outcome]:
     """The outcome to report, and the one with the logs.
 
-    A verdict comes from a plain run. Logging moves nvFuser's objects, on whose addresses some bugs depend, and it
-    runs code that can fail by itself.
+    Values and failures come from a plain run. Logging moves nvFuser's objects, on whose addresses some wrong results
+    depend, and it runs code that can fail by itself.
     """
-    outcome = probes.run(job) if question.needs_kernels else None
+    stopped = job._replace(device=job.device.without_tensors() or job.device).up_to_segments()
+    plain = job if question.needs_kernels else stopped
+    outcome = probes.run(job) if question.needs_kernels and job.device.has_values else None
     if outcome and outcome.kind == "unavailable":
         return outcome, outcome
-    stopped = job._replace(device=job.device.without_tensors() or job.device).up_to_segments()
-    logged = probes.run(with_segmenter_log(with_stage_dumps(stopped, setting.release)))
-    outcome = outcome or (probes.run(stopped) if logged.failed else logged)
-    if logged.failed and logged.signature != outcome.signature:
+    # One run serves where it can: for some large fusions, segmenting takes nearly all the time.
+    logged = probes.run(with_segmenter_log(with_stage_dumps(stopped if outcome else plain, setting.release)))
+    outcome = outcome or (probes.run(plain) if logged.failed and logged.kind != "timeout" else logged)
+    if logged.failed and logged.signature != outcome.signature and _END_OF_SEGMENTS not in logged.dump:
         message = f"nvFuser fails with its logs on ({logged.signature}), so what its passes did is not shown"
         said.append(warning("logs-failed", message))
         logged = probes.run(with_segmenter_log(stopped))
