@@ -30,6 +30,12 @@ def _finding(severity: Severity, code: str, message: str, line: int | None = Non
 error, warning, note = partial(_finding, "error"), partial(_finding, "warning"), partial(_finding, "note")
 
 
+def unavailable(diagnostics: Iterable[Diagnostic], message: str) -> "FuseirError":
+    """The error for a run whose outcome is `unavailable`: its own obstacle, or else its message."""
+    obstacle = first_error(diagnostics)
+    return FuseirError.of(obstacle) if obstacle else FuseirError("unavailable", message)
+
+
 def first_error(diagnostics: Iterable[Diagnostic]) -> Diagnostic | None:
     return next((found for found in diagnostics if found.severity == "error"), None)
 

@@ -20,6 +20,7 @@ def in_bytes(size: float) -> str:
 
 
 def sentence(text: str) -> str:
+    text = text.strip().removesuffix(".")
     return f"{text if text.startswith('nvFuser') else text[:1].upper() + text[1:]}."
 
 

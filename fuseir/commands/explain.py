@@ -2,7 +2,7 @@ import typer
 
 from fuseir.commands import options, writing
 from fuseir.commands.options import option
-from fuseir.diagnostics import FuseirError, first_error
+from fuseir.diagnostics import unavailable
 from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import CUT_PROBES, Probing, Question, Selection
 
@@ -42,7 +42,6 @@ def explain(
     is_unavailable = found.outcome == "unavailable"
     writing.write_report(as_json, found.to_json(), "" if is_unavailable else explanation_text(found, question))
     if is_unavailable:
-        obstacle = first_error(found.diagnostics)
-        raise FuseirError.of(obstacle) if obstacle else FuseirError("unavailable", found.message)
+        raise unavailable(found.diagnostics, found.message)
     if found.blame is not None:
         raise typer.Exit(1)

@@ -4,7 +4,7 @@ import typer
 
 from fuseir.commands import options, writing
 from fuseir.commands.options import option
-from fuseir.diagnostics import FuseirError, first_error, note
+from fuseir.diagnostics import first_error, note, unavailable
 from fuseir.files import write_atomically
 from fuseir.report.terminal import Terminal, say
 from fuseir.workflows.options import Probing, Selection
@@ -48,6 +48,6 @@ def run(
         say([note("saved-cuda", f"kernels written to {save_cuda}: {len(found.cuda)}")])
     writing.write_report(as_json, found.details, "" if obstacle else run_text(found))
     if found.outcome == "unavailable":
-        raise FuseirError.of(obstacle) if obstacle else FuseirError("unavailable", found.message)
+        raise unavailable(found.diagnostics, found.message)
     if found.outcome != "ok":
         raise typer.Exit(1)

@@ -144,6 +144,11 @@ def is_printed(fusion: Fusion) -> bool:
     return fusion.stage not in ("script", "capture")
 
 
+def is_repeat(a: Fusion, b: Fusion) -> bool:
+    """Whether two stages of a log differ only in their place. Repeats share their ops."""
+    return a.ops is b.ops and a._replace(stage=b.stage, line=b.line) == b
+
+
 def is_one_segment(fusion: Fusion) -> bool:
     """Whether it is a single segment, whose sizes may come from other segments and whose outputs go to them."""
     codes = {found.code for found in fusion.diagnostics}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from fuseir.diagnostics import first_error, note, warning
 from fuseir.ir import Const, Fusion, Layout, Op, Scalar, Tensor
 from fuseir.ir.arithmetic import constant
-from fuseir.ir.graph import is_printed, producers, tensors
+from fuseir.ir.graph import is_printed, is_repeat, producers, tensors
 from fuseir.ir.layout import memory_order
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
@@ -235,8 +235,14 @@ def with_contexts(fusions: Sequence[Fusion]) -> list[Fusion]:
     return done
 
 
+def stages_in_context(fusions: Sequence[Fusion], places: Sequence[int]) -> list[Fusion]:
+    """The stages of one compilation as `with_contexts` gives them, without the work for the others."""
+    scripts = (fusion for fusion in fusions if not is_printed(fusion))
+    return with_contexts([*(fusions[at] for at in places), *scripts])[: len(places)]
+
+
 def _is_a_repeat(a: Fusion, b: Fusion) -> bool:
-    return a.ops is b.ops and _position(a) == _position(b) and a._replace(stage=b.stage, line=b.line) == b
+    return _position(a) == _position(b) and is_repeat(a, b)
 
 
 def _completed(fusion: Fusion, stages: Sequence[Fusion], fusions: Sequence[Fusion]) -> Fusion:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from fuseir.analysis.cuts.parts import Attempt
+from fuseir.analysis.cuts.parts import Attempt, may_be_added
 from fuseir.diagnostics import FuseirError, first_error, warning
 from fuseir.ir import Edge, Fusion, Op, Output, Segment
 from fuseir.ir.graph import in_order, number, producers, users, without_lines
@@ -81,22 +81,17 @@ def _is_complete(fusion: Fusion, merges: Sequence[Attempt]) -> bool:
     """Whether the segments hold the very ops that were tried before. Those of a log that was cut off do not."""
     made = producers(fusion.ops)
     merged = [attempt.tensors for attempt in merges if attempt.tensors and attempt.accepted_by]
-    own = ({name for name in one.ops if made[name].results and not _is_added(made[name])} for one in fusion.segments)
+    own = ({name for name in one.ops if made[name].results and not may_be_added(made[name])} for one in fusion.segments)
     if len(fusion.segments) < 2 or not all(len(ops) < 2 or any(ops <= part for part in merged) for ops in own):
         return False
     others = (attempt for attempt in merges if attempt.tensors and not attempt.tensors <= made.keys())
     missing = (op for attempt in others for op in _part(attempt).ops if op.results and op.out.name not in made)
-    return all(map(_is_added, missing))
-
-
-def _is_added(op: Op) -> bool:
-    """Whether the segmenter may have made the op, under a new name each time."""
-    return has_trait(op, Trait.CASTS) or op.kind == "squeeze"
+    return all(map(may_be_added, missing))
 
 
 def _is_own(op: Op) -> bool:
     """Whether a tensor op is in one segment only. The segmenter repeats cheap ones."""
-    return bool(op.results and op.tensors) and not (has_trait(op, Trait.RECOMPUTED) or _is_added(op))
+    return bool(op.results and op.tensors) and not (has_trait(op, Trait.RECOMPUTED) or may_be_added(op))
 
 
 def _joined(parts: Sequence[tuple[str, Fusion]], before: Fusion | None) -> Fusion:

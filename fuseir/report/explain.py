@@ -75,7 +75,7 @@ def _schedulers(segments: Sequence[SegmentSummary]) -> str:
     return f"segments: {', '.join(f'{number:,} {scheduler}' for scheduler, number in tally)}"
 
 
-def _size(values: Sequence[Carried]) -> str:
+def total_size(values: Sequence[Carried]) -> str:
     sizes = [value.bytes for value in values if value.bytes is not None]
     return in_bytes(sum(sizes)) if len(sizes) == len(values) else "size unknown"
 
@@ -94,7 +94,9 @@ def _table(segments: Sequence[SegmentSummary], whole: bool) -> list[str]:
         cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
         lines.append("  ".join([*cells, f"{names(one.inputs)} -> {names(one.outputs)}"]))
         if whole:
-            lines.append(f"  takes {_size(one.inputs)}, gives {_size(one.outputs)}; makes {listing(one.ops, 99)}")
+            lines.append(
+                f"  takes {total_size(one.inputs)}, gives {total_size(one.outputs)}; makes {listing(one.ops, 99)}"
+            )
     return _wrapped(*lines)
 
 
@@ -121,7 +123,7 @@ def _kind(cut: Cut) -> str:
 def _cut(cut: Cut, source_lines: Mapping[str, int], whole: bool) -> list[str]:
     if cut.tensors:
         crossing = listing([f"{value.name} {value.type}" for value in cut.tensors], 99 if whole else 2)
-        lines = [f"cut {cut.producer} -> {cut.consumer}: {crossing}; {_size(cut.tensors)}"]
+        lines = [f"cut {cut.producer} -> {cut.consumer}: {crossing}; {total_size(cut.tensors)}"]
     else:
         lines = [f"cut {cut.producer} | {cut.consumer}: no tensor crosses it"]
     reasons = cut.reasons if whole else cut.reasons[:2]

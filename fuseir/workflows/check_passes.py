@@ -6,8 +6,7 @@ from typing import NamedTuple
 from fuseir.analysis.passes import Fault, first_fault
 from fuseir.diagnostics import Diagnostic, error, note
 from fuseir.ir import Fusion
-from fuseir.ir.graph import is_printed
-from fuseir.read.context import compilations, with_contexts
+from fuseir.read.context import compilations, stages_in_context
 
 
 class FaultyPass(NamedTuple):
@@ -28,14 +27,14 @@ class FaultyPass(NamedTuple):
 
 def _runs_of_passes(fusions: Sequence[Fusion]) -> Iterator[tuple[list[int], list[Fusion]]]:
     """The numbers and the stages that the passes of each distinct compilation printed."""
-    scripts, seen = [fusion for fusion in fusions if not is_printed(fusion)], set()
+    seen = set()
     for places in compilations(fusions):
         own = [at for at in places if ":" in fusions[at].stage]
         # Repeats of a fusion in a log share their ops.
         key = tuple((id(fusions[at].ops), fusions[at].outputs, fusions[at].stage) for at in own)
         if own and key not in seen:
             seen.add(key)
-            stages = dict(zip(places, with_contexts([*(fusions[at] for at in places), *scripts]), strict=False))
+            stages = dict(zip(places, stages_in_context(fusions, places), strict=True))
             yield own, [stages[at] for at in own]
 
 

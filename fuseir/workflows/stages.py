@@ -13,6 +13,7 @@ from fuseir.probe.job import Job
 from fuseir.read import iter_fusions
 from fuseir.releases.release import Release
 
+SEGMENTS_END = "} //Segmented_Fusion"
 _PASS_LOGS_SINCE = date(2023, 11, 10)
 """An earlier release aborts on an option that it does not know."""
 
@@ -23,6 +24,10 @@ def with_stage_dumps(job: Job, release: Release) -> Job:
     options += ["pre_segmenter_logging"] if release.date >= _PASS_LOGS_SINCE else []
     keeping = job._replace(keep=tuple(dict.fromkeys((*job.keep, "output"))))
     return keeping.with_options({"NVFUSER_DUMP": ",".join(options)})
+
+
+def with_segmenter_log(job: Job) -> Job:
+    return job.with_options({"NVFUSER_DUMP": "segmenter_logging"})
 
 
 def compilations_in(dump: str) -> list[list[Fusion]]:

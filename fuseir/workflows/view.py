@@ -8,10 +8,10 @@ from fuseir.analysis.check.checker import check
 from fuseir.analysis.passes import layouts_at, step
 from fuseir.analysis.passes.stages import damage, pass_of
 from fuseir.changes import Difference
-from fuseir.diagnostics import Diagnostic, FuseirError, first_error, warning
+from fuseir.diagnostics import Diagnostic, FuseirError, unavailable, warning
 from fuseir.explanations import Blame, Explanation
 from fuseir.ir import Domains, Fusion
-from fuseir.ir.graph import defined, is_printed, without_lines
+from fuseir.ir.graph import defined, is_printed, is_repeat, without_lines
 from fuseir.read.context import with_context
 from fuseir.read.source import numbered_lines
 from fuseir.records import Progress
@@ -172,13 +172,12 @@ def _of_run(source: Fusion, selection: Selection, probing: Probing, listener: Li
     try:
         found = explain(selection, probing, heard, jobs=jobs)
         if found.outcome == "unavailable":
-            obstacle = first_error(found.diagnostics)
-            raise FuseirError.of(obstacle) if obstacle else FuseirError("unavailable", found.message)
+            raise unavailable(found.diagnostics, found.message)
     except FuseirError as failure:
         return Viewing([Compilation([own])], failure=failure)
     fusions: list[Fusion] = []
     for earlier, fusion in zip((None, *found.stages), found.stages, strict=False):
-        if earlier is not None and _is_repeat(earlier, fusion):
+        if earlier is not None and is_repeat(earlier, fusion):
             fusions.append(fusions[-1]._replace(stage=fusion.stage))
         else:
             fusions.append(_at_lines_of(source, fusion, found.lines))
@@ -198,10 +197,6 @@ def _at_lines_of(source: Fusion, stage: Fusion, lines: Mapping[str, int]) -> Fus
     )
 
 
-def _is_repeat(a: Fusion, b: Fusion) -> bool:
-    return a.ops is b.ops and a._replace(stage=b.stage, line=b.line) == b
-
-
 def _findings(fusion: Fusion) -> list[Diagnostic]:
     return list(dict.fromkeys([*check(fusion), *fusion.diagnostics]))
 
@@ -210,7 +205,7 @@ def _stages(numbers: Sequence[int], found: Explanation) -> list[Stage]:
     fusions, passes = found.stages, {one.stage: one for one in found.passes}
     stages: list[Stage] = []
     for at, (number, fusion) in enumerate(zip(numbers, fusions, strict=True)):
-        findings = stages[-1].findings if at and _is_repeat(fusions[at - 1], fusion) else _findings(fusion)
+        findings = stages[-1].findings if at and is_repeat(fusions[at - 1], fusion) else _findings(fusion)
         if at in passes:
             changed, difference = passes[at].changed, passes[at].difference
         else:

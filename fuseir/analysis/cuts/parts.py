@@ -72,12 +72,16 @@ class Flow:
     def is_added_late(self, name: str) -> bool:
         """Whether nvFuser may put an op in a segment after merging: a cast, or one that each segment does again."""
         op = self.made_by[name]
-        # It tries each user with a copy of its own of these.
-        if has_trait(op, Trait.CASTS) or op.kind == "squeeze":
+        if may_be_added(op):
             return True
         while has_trait(op, Trait.RECOMPUTED) and op.tensors and op.tensors[0].name in self.made_by:
             op = self.made_by[op.tensors[0].name]
         return has_trait(op, Trait.RECOMPUTED) or not op.tensors
+
+
+def may_be_added(op: Op) -> bool:
+    """Whether the segmenter may have made the op. It tries each user with a copy of its own, under a new name."""
+    return has_trait(op, Trait.CASTS) or op.kind == "squeeze"
 
 
 def names_of(ops: Sequence[Op]) -> list[str]:

@@ -151,7 +151,7 @@ def reads_elsewhere(op: Op) -> bool:
 
 def is_for_torch(op: Op) -> bool:
     """Whether the common schedulers refuse the op wherever it stands. They take an exact lookup in an input."""
-    return has_trait(op, Trait.RUN_BY_TORCH) and op.kind not in ("select", "index_select", "take_along_axis")
+    return has_trait(op, Trait.RUN_BY_TORCH) and op.kind != "take_along_axis"
 
 
 def _with(*traits: Trait) -> Callable[[Op], bool]:

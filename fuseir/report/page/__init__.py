@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from fuseir.changes import Change, Detail
-from fuseir.ir.graph import is_printed
+from fuseir.ir.graph import is_printed, is_repeat
 from fuseir.report.layout import Layouts
 from fuseir.report.page.explanations import explained
 from fuseir.report.page.graphs import graph_of
@@ -48,11 +48,6 @@ def _stage(stage: Stage, compilation: int, graph: int) -> dict[str, Any]:
     }
 
 
-def _looks_alike(a: Stage, b: Stage) -> bool:
-    same_ops = a.fusion.ops is b.fusion.ops and a.layouts == b.layouts
-    return same_ops and a.fusion._replace(stage=b.fusion.stage, line=b.fusion.line) == b.fusion
-
-
 def _first(viewing: Viewing, stages: list[Stage], blames: list[dict[str, Any]]) -> int:
     """The stage to open at: the one picked or blamed, or else the first with a cut, segments or a pass's change."""
     if viewing.chosen is not None:
@@ -81,7 +76,7 @@ def _data(viewing: Viewing, source: str) -> dict[str, Any]:
         compilations.append(_compilation(compilation, source, len(stages)))
         for before, stage in zip((None, *compilation.stages), compilation.stages, strict=False):
             # Most passes change nothing, and their stages share a graph.
-            if before is None or not _looks_alike(before, stage):
+            if before is None or not is_repeat(before.fusion, stage.fusion) or before.layouts != stage.layouts:
                 graphs.append(graph_of(stage, layouts, viewing.script))
             stages.append(_stage(stage, at, len(graphs) - 1))
     blames = [one["blame"] for one in compilations if one["blame"]]

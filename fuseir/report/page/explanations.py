@@ -6,7 +6,8 @@ from typing import Any
 
 from fuseir.explanations import Carried, Cut, Explanation, Reason, SegmentSummary
 from fuseir.report.blame import blame_lines, headline
-from fuseir.words import clipped, in_bytes
+from fuseir.report.explain import total_size
+from fuseir.words import clipped, sentence
 from fuseir.workflows.view import Compilation
 
 _RUNS_AS = {"kernel": "a kernel", "library": "run by torch", "nothing": "no kernel"}
@@ -19,14 +20,9 @@ _CHECKED = {
 }
 
 
-def _size(values: Sequence[Carried]) -> str:
-    sizes = [value.bytes for value in values if value.bytes is not None]
-    return in_bytes(sum(sizes)) if len(sizes) == len(values) else "size unknown"
-
-
 def _carried(values: Sequence[Carried]) -> dict[str, Any]:
-    rows = [(value.name, value.type, _size([value]) if value.type.endswith("]") else "") for value in values]
-    return {"rows": rows, "size": _size(values), "sized": all(value.bytes is not None for value in values)}
+    rows = [(value.name, value.type, total_size([value]) if value.type.endswith("]") else "") for value in values]
+    return {"rows": rows, "size": total_size(values), "sized": all(value.bytes is not None for value in values)}
 
 
 def _segment(segment: SegmentSummary) -> dict[str, Any]:
@@ -34,14 +30,9 @@ def _segment(segment: SegmentSummary) -> dict[str, Any]:
     return {"runs": _RUNS_AS[segment.runs_as], "inputs": inputs, "outputs": outputs}
 
 
-def _sentence(text: str) -> str:
-    text = text.strip().removesuffix(".")
-    return f"{text}." if text.startswith("nvFuser") else f"{text[:1].upper()}{text[1:]}."
-
-
 def _reason(reason: Reason) -> dict[str, Any]:
     said = reason.said and f'{reason.scheduler or "nvFuser"}: "{reason.said}"'
-    return {"text": _sentence(reason.text), "said": said, "tensors": reason.tensors}
+    return {"text": sentence(reason.text), "said": said, "tensors": reason.tensors}
 
 
 def _cut(cut: Cut, advice: str) -> dict[str, Any]:
@@ -101,7 +92,7 @@ def explained(compilation: Compilation, source: str, first: int) -> dict[str, An
         and {
             "headline": headline(blame),
             "signature": found.signature,
-            "lines": list(map(_sentence, blame_lines(blame._replace(stack=()), whole_stack=True)[1:])),
+            "lines": list(map(sentence, blame_lines(blame._replace(stack=()), whole_stack=True)[1:])),
             "stack": blame.stack,
             "stage": first + (compilation.blamed or 0),
             "tensor": blame.tensor,

@@ -11,9 +11,8 @@ from fuseir.probe.trial import Trial
 from fuseir.read.attempts import read_attempts
 from fuseir.releases.release import Release
 from fuseir.workflows.blame import blame, blame_log
-from fuseir.workflows.explain.narrowing import with_segmenter_log
 from fuseir.workflows.options import Listener
-from fuseir.workflows.stages import compilations_in, with_stage_dumps
+from fuseir.workflows.stages import compilations_in, with_segmenter_log, with_stage_dumps
 
 
 class Evidence(NamedTuple):

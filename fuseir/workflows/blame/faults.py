@@ -8,11 +8,8 @@ from fuseir.analysis.passes.stages import damage, pass_of, title
 from fuseir.explanations import Blame
 from fuseir.ir import Fusion, Op
 from fuseir.ir.arithmetic import constant
+from fuseir.words import sentence
 from fuseir.workflows.blame.segments import owner_of
-
-
-def sentence(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
 
 
 def _expanded_again(stage: Fusion) -> Iterator[tuple[Op, int, int]]:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from fuseir.analysis.passes.stages import ALL_PASSES
 from fuseir.explanations import Stage
+from fuseir.workflows.stages import SEGMENTS_END
 
 SEGMENT_DUMPS = "fusion_ir_presched,fusion_ir,cuda_kernel"
 """Each segment before and after its scheduler, and its kernel. They are in order only if one thread compiles."""
-SEGMENTS_END = "} //Segmented_Fusion"
 _AFTER_PASS = re.compile(r"Fusion after pass: (\w+)")
 _HEADER = re.compile(
     r"(?P<concretize>Fusion before concretization:)|(?P<concretized>Concretized Fusion:)"

@@ -8,7 +8,7 @@ from fuseir.explanations import Stage
 from fuseir.ir import Axis, Fusion, Tensor
 from fuseir.ir.arithmetic import constant
 from fuseir.read import read_text
-from fuseir.workflows.blame.progress import SEGMENTS_END
+from fuseir.workflows.stages import SEGMENTS_END
 
 
 class Reshaped(NamedTuple):

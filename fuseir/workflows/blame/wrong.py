@@ -5,9 +5,9 @@ from typing import Any
 from fuseir.explanations import Blame
 from fuseir.ir import Fusion
 from fuseir.probe.verdict import OTHER_KIND
-from fuseir.words import in_prose
+from fuseir.words import in_prose, sentence
 from fuseir.workflows.blame.bench import Bench
-from fuseir.workflows.blame.faults import sentence, with_fault
+from fuseir.workflows.blame.faults import with_fault
 from fuseir.workflows.blame.rerun import Rerun
 from fuseir.workflows.blame.segments import Part, alone, leading_to, observed, owner_of, schedulers, wrong_results
 from fuseir.workflows.blame.shapes import reshaped

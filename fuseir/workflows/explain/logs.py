@@ -18,7 +18,7 @@ from fuseir.explanations import Explanation
 from fuseir.ir import Fusion
 from fuseir.ir.graph import is_printed
 from fuseir.read.attempts import first_worker, read_attempts
-from fuseir.read.context import compilations, with_contexts
+from fuseir.read.context import compilations, stages_in_context
 from fuseir.read.lines import Lines, Numbered
 from fuseir.read.rebuilt import rebuilt, segmenter_logs
 from fuseir.words import listing
@@ -85,8 +85,7 @@ class Transcript:
 
         With `values`, torch evaluates the stages that a pass has changed.
         """
-        scripts = [fusion for fusion in self.fusions if not is_printed(fusion)]
-        stages = with_contexts([*(self.fusions[at] for at in places), *scripts])[: len(places)]
+        stages = stages_in_context(self.fusions, places)
         last = stages[-1]
         if selection is not None and said is not None:
             last = select([last], selection._replace(fusion=None), said).fusion
@@ -168,7 +167,9 @@ def _with_failure(stages: Sequence[Fusion], lines: Iterable[Numbered], values: b
 
     texts = (line for _, line in lines)
     text = "\n".join([*islice(texts, _KEPT_LINES), *deque(texts, _KEPT_LINES)])
-    blame, failure = blame_log(stages, text, values=values), failure_in(text)
+    blame = blame_log(stages, text, values=values)
+    # Every failure has a blame, so a healthy log is not searched again.
+    failure = failure_in(text) if blame else None
     if failure is None:
         return Explanation(None, blame=blame)
     return Explanation(failure.kind, blame=blame, signature=failure.signature, message=failure.message)

@@ -10,7 +10,6 @@ from fuseir.analysis.sizes import sized
 from fuseir.diagnostics import FuseirError
 from fuseir.explanations import Cut, Reason
 from fuseir.ir import Segment
-from fuseir.probe.job import Job
 from fuseir.probe.service import Probes
 from fuseir.probe.trial import Trial
 from fuseir.read.attempts import read_attempts
@@ -18,17 +17,13 @@ from fuseir.unionfind import UnionFind
 from fuseir.words import in_prose
 from fuseir.workflows.run import Setting
 from fuseir.workflows.select.segment import segment_of
-from fuseir.workflows.stages import compilations_in
+from fuseir.workflows.stages import compilations_in, with_segmenter_log
 
 _PLAIN = ("torch-op", "input-needed", "unconnected", "resize-and-reduction")
 """Kinds of reason whose ops can be read off the IR."""
 _OPS_PER_PROBE = 25
 """A larger part counts as several probes, since it takes as long."""
 _MOST_LISTED = 10
-
-
-def with_segmenter_log(job: Job) -> Job:
-    return job.with_options({"NVFUSER_DUMP": "segmenter_logging"})
 
 
 class Narrowing:

@@ -17,14 +17,12 @@ from fuseir.probe.service import Probes
 from fuseir.read.attempts import read_attempts
 from fuseir.read.context import with_contexts
 from fuseir.records import Progress
-from fuseir.workflows.explain.narrowing import Narrowing, with_segmenter_log
+from fuseir.workflows.explain.narrowing import Narrowing
 from fuseir.workflows.options import Listener, Probing, Question, Selection, located_in
 from fuseir.workflows.placement import device_of
 from fuseir.workflows.replay import other_hardware
 from fuseir.workflows.run import Setting, set_up
-from fuseir.workflows.stages import compilations_in, source_lines, with_stage_dumps
-
-_END_OF_SEGMENTS = "} //Segmented_Fusion"
+from fuseir.workflows.stages import SEGMENTS_END, compilations_in, source_lines, with_segmenter_log, with_stage_dumps
 
 
 def explain_run(
@@ -71,7 +69,7 @@ def explain_trial(
         stages = _in_context(printed[0], trial.fusion)
         found = found._replace(passes=passes_in(stages), stages=stages, lines=source_lines(trial.fusion, stages))
         if stages[-1].segments:
-            attempts = read_attempts(logged.dump.partition(_END_OF_SEGMENTS)[0].split("\n"))
+            attempts = read_attempts(logged.dump.partition(SEGMENTS_END)[0].split("\n"))
             segmentation = Segmentation(stages[-1], attempts, origins_of(stages, pruned(trial.fusion)))
             narrowing = Narrowing(segmentation, setting, probes, question.probes)
             with listener.waiting("finding the ops that cause each cut"):
@@ -103,7 +101,7 @@ def _outcomes(
     # One run serves where it can: for some large fusions, segmenting takes nearly all the time.
     logged = probes.run(with_segmenter_log(with_stage_dumps(stopped if outcome else plain, setting.release)))
     outcome = outcome or (probes.run(plain) if logged.failed and logged.kind != "timeout" else logged)
-    if logged.failed and logged.signature != outcome.signature and _END_OF_SEGMENTS not in logged.dump:
+    if logged.failed and logged.signature != outcome.signature and SEGMENTS_END not in logged.dump:
         message = f"nvFuser fails with its logs on ({logged.signature}), so what its passes did is not shown"
         said.append(warning("logs-failed", message))
         logged = probes.run(with_segmenter_log(stopped))
