@@ -8,19 +8,9 @@ from fuseir.analysis.check.checker import check
 from fuseir.analysis.validate import validate
 from fuseir.diagnostics import Diagnostic, FuseirError, warning
 from fuseir.ir import Fusion, Tensor, dtypes
-from fuseir.rewrite.insert_sets import insert_sets
-from fuseir.rewrite.pads import hoist_pads
-from fuseir.rewrite.remove_sets import remove_sets
-from fuseir.rewrite.rfactor import fix_rfactor
-from fuseir.rewrite.rule import Candidate, Rule, Step
+from fuseir.rewrite.catalog import RULES
+from fuseir.rewrite.rule import Candidate, Step
 
-RULES = {
-    "fix-rfactor": Rule(fix_rfactor, takes_broken_ir=True),
-    "remove-sets": Rule(remove_sets),
-    "pad-hoist": Rule(hoist_pads),
-    "insert-sets": Rule(insert_sets),
-}
-"""By the name of their option, in the order in which they run. Sets go in last, where the final graph needs them."""
 MOST_EDITS = 50
 """One edit may change any number of ops, so real fusions need only a few."""
 

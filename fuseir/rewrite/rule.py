@@ -23,6 +23,8 @@ class Candidate(NamedTuple):
 
     editor: Editor
     steps: Sequence[Step]
+    site: str = ""
+    """The tensor at which it acts, which tells it from the rule's other offers, as in `--rule NAME=T5`."""
 
 
 class Rule(NamedTuple):
@@ -30,3 +32,9 @@ class Rule(NamedTuple):
     """Yields alternatives for one fusion, the best first, and a step for each thing that it must leave."""
     takes_broken_ir: bool = False
     """It gets the fusion as it was read. Other rules get a `Valid` one."""
+    repeats: bool = True
+    """It is applied until it has nothing left to do. Otherwise its offers are alternatives, of which one is taken."""
+    reorders_sums: bool = False
+    """Its results may round in another way, as they may under any other schedule."""
+    is_for_speed: bool = True
+    """`--tune` tries it."""

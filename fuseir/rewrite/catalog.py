@@ -1,0 +1,15 @@
+"""Every rule, by name."""
+
+from fuseir.rewrite.insert_sets import insert_sets
+from fuseir.rewrite.pads import hoist_pads
+from fuseir.rewrite.remove_sets import remove_sets
+from fuseir.rewrite.rfactor import fix_rfactor
+from fuseir.rewrite.rule import Rule
+
+RULES = {
+    "fix-rfactor": Rule(fix_rfactor, takes_broken_ir=True, is_for_speed=False),
+    "remove-sets": Rule(remove_sets),
+    "pad-hoist": Rule(hoist_pads),
+    "insert-sets": Rule(insert_sets, is_for_speed=False),
+}
+"""By the name of their option, in the order in which they run. Sets go in last, where the final graph needs them."""
