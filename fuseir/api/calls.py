@@ -158,6 +158,10 @@ _KINDS: dict[str, Kind] = {
     "inputs": ("a list of inputs, or a path", lambda value: isinstance(value, list | tuple) or _is_text(value)),
     "nvfuser": ("a release or the path of a Python", _is_text),
     "versions": RELEASES,
+    "rules": (
+        "a list of rules, each as NAME or NAME=SITE",
+        lambda value: _TEXT[1](value) or (isinstance(value, list | tuple) and all(map(_TEXT[1], value))),
+    ),
     "clone": ("the path of a clone of nvFuser", _is_text),
     "on": _one_of(("torch", *DEVICES)),
     "sanitize": ("True or False", lambda value: isinstance(value, bool)),

@@ -84,6 +84,7 @@ def rewrite(
     fix_rfactor: bool = False,
     insert_sets: bool = False,
     remove_sets: bool = False,
+    rules: Sequence[str] = (),
     verify: bool = False,
     inputs: Inputs | None = None,
     on: str | None = None,
@@ -100,9 +101,9 @@ def rewrite(
     from fuseir.workflows.rewrite import rewrite
 
     asked = {"pad-hoist": pad_hoist, "fix-rfactor": fix_rfactor, "insert-sets": insert_sets, "remove-sets": remove_sets}
-    rules = [name for name in asked if asked[name]]
+    flags, chosen = [name for name in asked if asked[name]], [rules] if isinstance(rules, str) else rules
     probing = _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
-    result, said = rewrite(selection_of(fusion, inputs), rules, probing, Caller(progress), verify)
+    result, said = rewrite(selection_of(fusion, inputs), flags, probing, Caller(progress), verify, rules=chosen)
     if failure := first_error(said):
         raise FuseirError.of(failure)
     return result.fusion

@@ -8,6 +8,10 @@ from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import Probing, Selection
 
 _RULES = "Rewrites"
+_RULE = (
+    "Apply a rule of docs/rules.md, or only at the tensor SITE. Repeat it for several: they run in the order given, "
+    "after the rewrites above."
+)
 _WHERE = (
     "Verify with nvFuser too: `compile` counts segments before and after, `cpu` also checks their values, "
     "and `gpu` also times them."
@@ -20,8 +24,9 @@ def rewrite(
     fix_rfactor: bool = option("--fix-rfactor", "Repair shared axes and stray rf flags.", False, _RULES),
     insert_sets: bool = option("--insert-sets", "Separate outputs that alias by accident.", False, _RULES),
     remove_sets: bool = option("--remove-sets", "Take out the sets that nothing needs.", False, _RULES),
+    rules: list[str] | None = option("--rule NAME[=SITE]", _RULE, None, _RULES),
     format: options.Format = "script",
-    explain: bool = option("--explain", "Show each rule that fired, and what stopped each pad.", False),
+    explain: bool = option("--explain", "Show each rule that fired, and what held it back.", False),
     verify: bool = option("--verify", "Compare before and after on torch. Exit 1 if they differ.", False),
     on: options.PlaceChoice | None = option("--on", _WHERE),
     as_json: options.AsJson = False,
@@ -38,14 +43,14 @@ def rewrite(
     from fuseir.workflows import rewrite as workflow
 
     asked = {"pad-hoist": pad_hoist, "fix-rfactor": fix_rfactor, "insert-sets": insert_sets, "remove-sets": remove_sets}
-    rules = [name for name, wanted in asked.items() if wanted]
-    if not rules:
-        raise FuseirError("bad-usage", f"choose a rewrite: {', '.join(f'--{name}' for name in asked)}")
+    flags = [name for name, wanted in asked.items() if wanted]
+    if not flags and not rules:
+        raise FuseirError("bad-usage", f"choose a rewrite: {', '.join(f'--{name}' for name in asked)}, --rule NAME")
     format, probing = "json" if as_json else format, probing._replace(on=on, nvfuser=nvfuser, sanitize=sanitize)
     with Terminal() as terminal:
         is_program = FORMATS[format].is_program
         (fusion, source, tensors), said = workflow.rewrite(
-            selection, rules, probing, terminal, verify, explain, not is_program
+            selection, flags, probing, terminal, verify, explain, not is_program, rules or ()
         )
     if first_error(said):
         raise typer.Exit(1)

@@ -12,4 +12,4 @@ RULES = {
     "pad-hoist": Rule(hoist_pads),
     "insert-sets": Rule(insert_sets, is_for_speed=False),
 }
-"""By the name of their option, in the order in which they run. Sets go in last, where the final graph needs them."""
+"""By the name that `--rule` takes. Those with flags take turns in this order, so that sets go in last."""

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from fuseir.analysis.sizes import Sized, sized
 from fuseir.analysis.validate import assumptions
 from fuseir.diagnostics import Diagnostic, FuseirError, error, note, warning
-from fuseir.ir import Fusion
 from fuseir.rewrite import driver
 from fuseir.words import count
 from fuseir.workflows.loading import Loaded, load
@@ -23,14 +22,17 @@ _MOST_LINES = 20
 
 def rewrite(
     selection: Selection,
-    rules: Collection[str],
+    flags: Collection[str],
     probing: Probing,
     listener: Listener,
     verify: bool = False,
     explain: bool = False,
     say_assumptions: bool = True,
+    rules: Sequence[str] = (),
 ) -> tuple[Loaded, list[Diagnostic]]:
     """The rewritten fusion, and what was found on the way. An error among that means that it failed to verify."""
+    for text in rules:
+        driver.choice_of(text)
     wants_nvfuser = probing.nvfuser or probing.gpu
     if wants_nvfuser and probing.on == "torch":
         raise FuseirError("bad-usage", "--nvfuser and --gpu go with `--on compile`, `cpu` or `gpu`")
@@ -60,7 +62,7 @@ def rewrite(
         if device and is_cpu(device) and not is_own_choice:
             _require_room((before, after), probing)
         with listener.waiting("comparing before and after with torch"):
-            verdict = _verify_values(before, loaded.tensors, result.fusion)
+            verdict = _verify_values(before, loaded.tensors, result)
         yield verdict
         if device:
             may_give_way = is_own_choice and device.has_values
@@ -68,7 +70,7 @@ def rewrite(
 
     said = []
     with located_in(selection.file):
-        result = driver.rewrite(loaded.fusion, rules)
+        result = driver.rewrite(loaded.fusion, flags, rules)
         for found in findings(result):
             said.append(found)
             listener.say([found], loaded.source)
@@ -77,21 +79,24 @@ def rewrite(
     return loaded._replace(fusion=result.fusion), said
 
 
-def _verify_values(before: Sized, tensors: Sequence[Any] | None, after: Fusion) -> Diagnostic:
+def _verify_values(before: Sized, tensors: Sequence[Any] | None, result: driver.Rewritten) -> Diagnostic:
     from fuseir.analysis.reference.compare import depends_on_chance
     from fuseir.analysis.reference.verify import verify
     from fuseir.analysis.replay import numbered, replays
 
-    difference, compared = verify(before.fusion, after, tensors)
-    if difference:
+    after, reorders = result.fusion, result.reorders_sums
+    found = verify(before.fusion, after, tensors, reorders)
+    if difference := found.difference:
         return error("values-changed", f"the rewrite changed a result: {difference}")
     calls = replays(before)
     for at, (call, _, own, _) in enumerate(calls):
-        if at and own is not None and (difference := verify(own.fusion, after).difference):
+        if at and own is not None and (difference := verify(own.fusion, after, None, reorders).difference):
             message = f"the rewrite changed a result of {numbered(calls, at)}: {difference}"
             return error("values-changed", message, call.line)
     chance = "; outputs that depend on chance were compared in shape only" if any(depends_on_chance(after)) else ""
-    return note("verified", f"torch gives the same values before and after, with: {', '.join(compared)}{chance}")
+    rounding = ", but for the rounding of sums that are added in another order" if reorders else ""
+    message = f"torch gives the same values before and after{rounding}, with: {', '.join(found.compared)}{chance}"
+    return note("verified", "\n  ".join((message, *found.unchecked)))
 
 
 def _require_room(both: tuple[Sized, Sized], probing: Probing) -> None:

@@ -127,7 +127,7 @@ def test_the_driver_names_a_rule_that_breaks_the_ir(fuseir, monkeypatch):
     monkeypatch.setitem(driver.RULES, "pad-hoist", Rule(broken))
     ran = fuseir("rewrite", ROOT / "corpora/cat_relu.py", "--pad-hoist")
     assert (ran.code, ran.out) == (2, "")
-    assert "--pad-hoist made invalid IR" in ran.err
+    assert "the rule pad-hoist made invalid IR" in ran.err
 
 
 def test_rewriting_says_when_it_stops_short_of_a_fixed_point(fuseir, monkeypatch):
@@ -139,4 +139,4 @@ def test_rewriting_says_when_it_stops_short_of_a_fixed_point(fuseir, monkeypatch
     monkeypatch.setitem(driver.RULES, "insert-sets", Rule(endless))
     ran = fuseir("rewrite", ROOT / "corpora/cat_relu.py", "--insert-sets")
     assert (ran.code, ran.out.count("fd.ops.set(")) == (0, driver.MOST_EDITS)
-    assert "warning: rewriting stopped after 50 edits, short of a fixed point: --insert-sets had more" in ran.err
+    assert "warning: rewriting stopped after 200 edits, short of a fixed point: insert-sets had more" in ran.err

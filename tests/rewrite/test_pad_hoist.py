@@ -1,6 +1,5 @@
-"""Pad hoisting, rule by rule. FUSEIR_UPDATE_GOLDEN=1 writes the expected side of each golden pair anew."""
+"""Pad hoisting, beyond its golden pairs."""
 
-import os
 from collections import Counter
 from pathlib import Path
 
@@ -10,8 +9,6 @@ from rules import hoist_pads
 
 from fuseir.analysis.check.checker import check
 from fuseir.analysis.reference.verify import verify
-from fuseir.analysis.sizes import sized
-from fuseir.emit.script import emit_script
 from fuseir.frontend import CALLS
 from fuseir.frontend.definition import Definition
 from fuseir.ir.graph import tensors
@@ -32,20 +29,6 @@ def fusion_in(path):
 
 def fusion_of(*lines):
     return read_text("\n    ".join(["with FusionDefinition() as fd:", *lines]) + "\n")[0]
-
-
-@pytest.mark.parametrize("path", GOLDEN, ids=case_name)
-def test_golden_pair(path):
-    before = fusion_in(path)
-    result = hoist_pads(before)
-    definition = emit_script(sized(result.fusion)).partition("-> None:\n")[2].partition("\n\n")[0]
-    text = "".join(f"# {step.rule}: {step.message}\n" for step in result.steps) + definition + "\n"
-    expected = path.with_name(f"{case_name(path)}.after.txt")
-    if os.environ.get("FUSEIR_UPDATE_GOLDEN"):
-        expected.write_text(text)
-    assert text == expected.read_text()
-    assert (result.fusion is before) == path.name.startswith("stays_")
-    assert verify(before, result.fusion).difference is None
 
 
 @pytest.mark.parametrize("path", [path for path in DUMPS if path.stem == "cat_relu"], ids=lambda path: path.parent.name)

@@ -1,11 +1,12 @@
-"""Whether a rewrite kept every value, judged on torch and to the bit."""
+"""Whether a rewrite kept every value, judged on torch: to the bit, unless it adds in another order."""
 
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fuseir.analysis.reference.compare import first_difference
-from fuseir.analysis.reference.interpreter import evaluate, random_inputs
+from fuseir.analysis.reference.interpreter import evaluate, random_inputs, sized_for
+from fuseir.analysis.reference.judge import Expectation
 from fuseir.analysis.sizes import sized
 from fuseir.analysis.validate import live_part, validate
 from fuseir.diagnostics import FuseirError
@@ -25,6 +26,8 @@ class Verification(NamedTuple):
     difference: str | None
     compared: tuple[str, ...]
     """The kinds of input on which the two agreed."""
+    unchecked: tuple[str, ...] = ()
+    """A line for each result of which rounding leaves much open."""
 
 
 def _spread(value: Any) -> Any:
@@ -86,15 +89,19 @@ def signed_outputs(before: Fusion, after: Fusion) -> set[str]:
     return {output.value.name for output in before.outputs} - loose
 
 
-def verify(before: Fusion, after: Fusion, inputs: Sequence[Any] | None = None) -> Verification:
+def verify(
+    before: Fusion, after: Fusion, inputs: Sequence[Any] | None = None, reorders_sums: bool = False
+) -> Verification:
     """Compare two fusions on `inputs`, or on random ones, and then with special values among them.
 
+    With `reorders_sums`, a value may be any that a right kernel can give for `before`.
     Raises FuseirError if torch cannot evaluate `before`.
     """
     before, label = live_part(validate(before)), "the given inputs"
     if inputs is None:
         inputs, label = random_inputs(sized(before)), "random inputs"
     compared: list[str] = []
+    unchecked: tuple[str, ...] = ()
     for kind, values in input_sets(inputs, label):
         with _steady_arithmetic():
             try:
@@ -108,7 +115,11 @@ def verify(before: Fusion, after: Fusion, inputs: Sequence[Any] | None = None) -
                 got = evaluate(after, values)
             except FuseirError as failure:
                 return Verification(f"with {kind}, {failure.diagnostic.message}", tuple(compared))
-        if found := first_difference(before, got, want, 0.0, signed_outputs(before, after)):
+        found = first_difference(before, got, want, 0.0, signed_outputs(before, after))
+        if found and reorders_sums:
+            verdict = Expectation(sized_for(before, values), values).judge(got)
+            found, unchecked = verdict.difference, unchecked if compared else verdict.unchecked
+        if found:
             return Verification(f"with {kind}, {found}", tuple(compared))
         compared.append(kind)
-    return Verification(None, tuple(compared))
+    return Verification(None, tuple(compared), unchecked)
