@@ -23,6 +23,11 @@ class _Torch:
 torch: Any = _Torch()
 
 
+def working_device() -> Any:
+    """Where the reference computes: the CPU, except in a heat, which makes the GPU torch's default."""
+    return torch.empty(0).device
+
+
 def torch_dtype(dtype: str) -> Any:
     """The dtype that the reference holds a tensor in. torch cannot compute on a packed one."""
     if dtypes.is_packed(dtype):

@@ -30,6 +30,19 @@ class Limits(NamedTuple):
     """Resident memory of the probe and everything that it starts."""
 
 
+class Heat(NamedTuple):
+    """Forms of one fusion that one process tries in turn, so that they share CUDA's start and the reference."""
+
+    scripts: tuple[str, ...]
+    """In one API, and with the same calls."""
+    rounds: int = 1
+    """How often each is timed by its kernels. It takes a real GPU, unless it is 0."""
+    thorough: bool = True
+    """Whether results that are close to torch's are still judged in full."""
+    seconds: float = 1e9
+    """No further script is begun after so long."""
+
+
 class Job(NamedTuple):
     """Everything that an outcome depends on. It pickles, and running it twice does no harm."""
 
@@ -57,6 +70,8 @@ class Job(NamedTuple):
     """Stands for what it depends on and does not hold, such as the user's own build or programs."""
     types: tuple[tuple[OutputType, ...] | None, ...] = ()
     """What each of the script's calls must return, or None where that is not known."""
+    heat: Heat | None = None
+    """Runs in place of `scripts`, and is compared with `reference` on the device."""
 
     def key(self) -> str:
         """Its name in the cache and the journal."""
@@ -64,7 +79,8 @@ class Job(NamedTuple):
             scripts=tuple((api, script_key(script)) for api, script in self.scripts), inputs=None, reference=None
         )
         # The types follow from the scripts, and an outcome from the journal is judged by them anew.
-        fields = {name: value for name, value in plain._asdict().items() if name != "types"}
+        fields = {name: value for name, value in plain._asdict().items() if name not in ("types", "heat")}
+        fields |= {"heat": self.heat} if self.heat else {}
         inputs = self.inputs and hashlib.sha256(self.inputs).hexdigest()
         return digest(fields, inputs, self.reference is not None, host_of(self.device), *self.device.revision())
 

@@ -51,6 +51,14 @@ class Outcome:
     """Which of the script's calls failed, from 0. Calls in a row on one list of inputs count as one."""
     later_outputs: tuple[Outputs, ...] = field(default=(), repr=False, compare=False)
     """As `outputs`, for each further call."""
+    entrants: tuple[Outcome, ...] = field(default=(), repr=False, compare=False)
+    """Of a heat: the outcome of each script that was begun. The fields below are theirs."""
+    microseconds: tuple[float, ...] = field(default=(), compare=False)
+    """The time of the kernels of the script's calls, from each round."""
+    launches: tuple[tuple[str, float], ...] = field(default=(), repr=False, compare=False)
+    """The name and the microseconds of each kernel, fill and copy."""
+    gpu_share: float = field(default=0.0, repr=False, compare=False)
+    """The part of the GPU's memory that the process had needed by then."""
 
     @property
     def failed(self) -> bool:
@@ -64,6 +72,8 @@ class Outcome:
         """The keys that reports and the journal share."""
         data = asdict(self)
         for name in ("dump", "stderr", "kernels", "results", "api", "resumed", "later_outputs"):
+            del data[name]
+        for name in ("entrants", "microseconds", "launches", "gpu_share"):
             del data[name]
         if not self.call:
             del data["call"]

@@ -17,6 +17,7 @@ from fuseir.diagnostics import FuseirError
 from fuseir.files import write_atomically
 from fuseir.ir import Fusion
 from fuseir.probe.classify import lacks_api
+from fuseir.probe.heat import run_heat
 from fuseir.probe.job import SCRIPT_VARIABLE, Job
 from fuseir.probe.outcome import Outcome
 from fuseir.probe.runner import Runner
@@ -57,6 +58,8 @@ def _of_call(path: Path, call: int, draw: int = 0) -> Path:
 
 
 def perform(job: Job, runner: Runner) -> Outcome:
+    if job.heat:
+        return run_heat(job, runner)
     with tempfile.TemporaryDirectory(prefix="fuseir-") as folder:
         outcome = (_run_scripts if job.command is None else _run_command)(job, runner, Path(folder))
     if "results" not in job.keep:

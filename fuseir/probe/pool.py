@@ -132,7 +132,8 @@ def _varied(job: Job, runner: Runner) -> Outcome:
     from fuseir.probe.perform import perform
 
     outcome = perform(job, runner)
-    variations = list(job.device.variations()) if job.command is None and outcome.kind == "ok" else []
+    is_one_script = job.command is None and job.heat is None
+    variations = list(job.device.variations()) if is_one_script and outcome.kind == "ok" else []
     left = job.limits.seconds - outcome.seconds
     for done, (variables, remark) in enumerate(variations):
         # They share the time limit, and each takes about as long as the first run.

@@ -62,9 +62,10 @@ class Runner:
         """Starts to import torch now, and returns at once."""
         self._running_server(self._preload())
 
-    def _preload(self, *more: str) -> list[str]:
+    def _preload(self, script: str = "") -> list[str]:
         """The modules to import before forking. Not torch 2.1: it loads nvFuser, which then reads its options."""
         is_early = any(any(site.glob("torch-2.1.*")) for site in self.release.paths)
+        more = ["torch.distributed.tensor"] if _module_of(script) == "nvfuser_direct" else []
         return [] if is_early else ["torch", *more]
 
     def run(
@@ -90,18 +91,14 @@ class Runner:
             raise ValueError(f"the device {self.device} has no values")
         if timed and not self.device.is_hardware:
             raise ValueError(f"the device {self.device} has no times")
-        direct = re.search(r"^\s*(from|import) nvfuser_direct\b", script, re.MULTILINE)
         options = {
-            "module": "nvfuser_direct" if direct else "nvfuser",
+            "module": _module_of(script),
             "inputs": inputs and str(inputs.absolute()),
             "results": results and str(results.absolute()),
             "timed": timed,
             "crash_handler": stack and str(crash_handler()),
         }
-        dumps = ["segmented_fusion", *(["cuda_to_file"] if kernels else [])]
-        variables = dict(env or {})
-        variables["NVFUSER_DUMP"] = ",".join(filter(None, [*dumps, variables.get("NVFUSER_DUMP")]))
-        preload = self._preload(*["torch.distributed.tensor"] if direct else [])
+        variables, preload = _dumping(env or {}, *["cuda_to_file"] if kernels else []), self._preload(script)
         server = self._running_server(preload)
         with server.probe_folder({"script.py": script, "options.json": json.dumps(options)}) as folder:
             request = {"command": None, "cwd": str(folder), "preload": preload}
@@ -120,6 +117,16 @@ class Runner:
             again = self.run(script, env=serial, inputs=inputs, kernels=kernels, stack=stack, seconds=seconds)
             return again if again.failed else outcome
         return outcome
+
+    def run_heat(
+        self, first: str, files: Mapping[str, str | bytes], heat: dict[str, Any], env: Mapping[str, str], seconds: float
+    ) -> Remains:
+        """Runs child/heat.py on these files, with `heat` for its options. `first` is the text of its first script."""
+        server = self._running_server(preload := self._preload(first))
+        options = {"module": _module_of(first), "crash_handler": None, "heat": heat}
+        with server.probe_folder({**files, "options.json": json.dumps(options)}) as folder:
+            request = {"command": None, "cwd": str(folder), "preload": preload}
+            return self._probe(server, folder, request, _dumping(env), seconds)
 
     def run_command(
         self,
@@ -232,13 +239,13 @@ class _Server:
         self._reader.start()
 
     @contextlib.contextmanager
-    def probe_folder(self, files: Mapping[str, str]) -> Iterator[Path]:
+    def probe_folder(self, files: Mapping[str, str | bytes]) -> Iterator[Path]:
         folder = self._root / os.urandom(6).hex()
         try:
             with _temporary_files():
                 (folder / "tmp").mkdir(parents=True)
-                for name, text in files.items():
-                    (folder / name).write_text(text, encoding="utf-8")
+                for name, content in files.items():
+                    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
@@ -290,6 +297,15 @@ class _Server:
             self.ended = True
             for waiting in self._waiting.values():
                 waiting.set_result({"limit": None, "stderr": said})
+
+
+def _module_of(script: str) -> str:
+    return "nvfuser_direct" if re.search(r"^\s*(from|import) nvfuser_direct\b", script, re.MULTILINE) else "nvfuser"
+
+
+def _dumping(env: Mapping[str, str], *more: str) -> dict[str, str]:
+    """The variables, with the dump of the segments added, from which an outcome is read."""
+    return {**env, "NVFUSER_DUMP": ",".join(filter(None, ["segmented_fusion", *more, env.get("NVFUSER_DUMP")]))}
 
 
 @contextlib.contextmanager

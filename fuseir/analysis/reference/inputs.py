@@ -9,7 +9,7 @@ from fuseir.diagnostics import FuseirError
 from fuseir.ir import Example, dtypes
 from fuseir.ir.layout import storage_size, strides_for
 from fuseir.ops.calls import literal
-from fuseir.ops.spec import torch, torch_dtype
+from fuseir.ops.spec import torch, torch_dtype, working_device
 
 WHOLE_RANGE = (1, 10)
 """Random integers leave out 0, so that they can divide."""
@@ -133,8 +133,8 @@ def _make_input(example: Example, generator: Any) -> Any:
 
 
 def make_inputs(examples: Sequence[Example], seed: int = 0) -> list[Any]:
-    """CPU tensors and numbers for the examples of a sized fusion."""
-    generator = torch.Generator().manual_seed(seed)
+    """Tensors and numbers for the examples of a sized fusion."""
+    generator = torch.Generator(working_device()).manual_seed(seed)
     return [_make_input(example, generator) for example in examples]
 
 

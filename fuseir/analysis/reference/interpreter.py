@@ -22,12 +22,14 @@ from fuseir.ir.values import fold
 from fuseir.ops import SPECS, has_trait, refusal, scalar_op
 from fuseir.ops.copies import converted
 from fuseir.ops.narrow import pack, unpack
-from fuseir.ops.spec import Unsupported, torch, torch_dtype
+from fuseir.ops.spec import Unsupported, torch, torch_dtype, working_device
 from fuseir.ops.traits import Trait
 from fuseir.records import Evaluation
 
 
 def _available_memory() -> int:
+    if (device := working_device()).type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
     import psutil
 
     bounds: list[int] = [psutil.virtual_memory().total]
@@ -110,7 +112,7 @@ class Machine:
 
     def __init__(self, given: Sized, inputs: Sequence[Any]) -> None:
         self.fusion, self.sizes = given
-        self.inputs = list(map(_on_cpu, flattened(inputs)))
+        self.inputs = list(map(_at_hand, flattened(inputs)))
         self.env = dict(self.sizes.env)
         packing = packed_inputs(self.fusion)
         self.tensors: dict[str, Any] = {
@@ -234,8 +236,8 @@ def intermediates(fusion: Fusion, inputs: Sequence[Any], names: Sequence[str]) -
     return dict(zip(names, evaluate(part, inputs).outputs, strict=True)) if names else {}
 
 
-def _on_cpu(value: Any) -> Any:
-    return value.detach().cpu() if hasattr(value, "cpu") else value
+def _at_hand(value: Any) -> Any:
+    return value.detach().to(working_device()) if hasattr(value, "cpu") else value
 
 
 def _check_dtypes(fusion: Fusion) -> None:

@@ -14,6 +14,7 @@ import statistics
 import sys
 import tempfile
 import traceback
+import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -95,8 +96,8 @@ def watched(original: Callable[..., Any], options: dict[str, Any], seen: list[An
                     torch.cuda.synchronize()
                     record(stage="setup")
                     save(again, drawn, options["results"] + draw)
-            types = [[list(output.shape), str(output.dtype).removeprefix("torch.")] for output in outputs_of(result)]
-            returned = [*returned, types]
+            kinds = [[list(output.shape), str(output.dtype).removeprefix("torch.")] for output in outputs_of(result)]
+            returned = [*returned, kinds]
         record(stage="after", outputs=returned)
         return result
 
@@ -140,6 +141,14 @@ def move_to_present_gpu(script: Path, present: int) -> None:
         script.write_text(DEVICE.sub('device="cuda:0"', text), encoding="utf-8")
 
 
+def run_heat(module: Any, options: dict[str, Any]) -> None:
+    record(stage="setup")
+    # Only fuseir's own folder may be seen: the libraries beside it are another Python's.
+    package = sys.modules["fuseir"] = types.ModuleType("fuseir")
+    package.__path__ = [str(Path(__file__).parents[2])]
+    importlib.import_module("fuseir.probe.child.heat").Heat(module, options, record).run()
+
+
 def run(options: dict[str, Any]) -> None:
     record(stage="import")
     tempfile.tempdir = None
@@ -154,6 +163,8 @@ def run(options: dict[str, Any]) -> None:
     record(stage="device")
     record(gpu=torch.cuda.get_device_name())
     torch.manual_seed(0)
+    if "heat" in options:
+        return run_heat(module, options["heat"])
     move_to_present_gpu(FOLDER / "script.py", torch.cuda.device_count())
     definition = module.FusionDefinition
     seen: list[Any] = []

@@ -10,10 +10,12 @@ from fuseir.analysis.reference.leeway.span import Span
 from fuseir.analysis.reference.precise import doubled, in_double
 from fuseir.ir import Fusion, Op, Tensor
 from fuseir.ops import SPECS
-from fuseir.ops.spec import torch_dtype
+from fuseir.ops.spec import torch_dtype, working_device
 
 _BLOCK = 1 << 17
 """Elements that a rule takes at a time, so that what it needs meanwhile stays in the cache."""
+_BLOCKS = {"cuda": 1 << 25}
+"""A GPU must have enough to do for each launch."""
 _ADDING = ("add", "sub", "lerp", "reduction", "welford", "scan")
 
 
@@ -85,7 +87,7 @@ def in_blocks(rule: Callable[[Step], list[Span]], step: Step, mixed: Collection[
     shapes = (span.low.shape for span in step.spans.values() if span.low.dim())
     shape = [max(sizes) * all(sizes) for sizes in zip(*shapes, strict=True)]
     apart = [dim for dim, size in enumerate(shape) if size > 1 and dim not in mixed]
-    blocks = math.prod(shape) // _BLOCK
+    blocks = math.prod(shape) // _BLOCKS.get(working_device().type, _BLOCK)
     if blocks < 2 or not apart:
         return rule(step)
     dim = next((dim for dim in apart if shape[dim] >= blocks), max(apart, key=lambda dim: shape[dim]))
