@@ -1,7 +1,6 @@
 """Turns a plan into an edit, and says why the pads that stay do so."""
 
 from fuseir.ir import Fusion, Op, Tensor
-from fuseir.ops import essential_args
 from fuseir.rewrite.pads.moves import Move, Request
 from fuseir.rewrite.pads.plan import Plan
 from fuseir.rewrite.rule import Candidate, Step
@@ -83,16 +82,13 @@ def stops(fusion: Fusion, plan: Plan) -> tuple[Step, ...]:
     return tuple(steps)
 
 
-def candidate_of(plan: Plan) -> Candidate:
+def candidate_of(plan: Plan, site: str = "") -> Candidate:
     assembly, editor = _Assembly(plan), plan.context.editor
-    editor.domains.clear()
     for op in editor.fusion.ops:
         request, cat = plan.pads.get(op.out.name), plan.cats.get(op.out.name)
         if isinstance(request, Request) and plan.moved(request):
             assembly.replace_pad(op, request)
         elif cat and any(map(plan.moved, (*cat.needs, *(plan.pads.get(x.name) for x in op.tensors)))):
             assembly.replace_cat(op, cat)
-        elif op.kind == "select":
-            # It names one of its operand's axes, which may now have another number.
-            editor.replace(op, [*editor.ops, op._replace(args=essential_args(op))])
-    return Candidate(editor, assembly.steps)
+    plan.context.forget_axes()
+    return Candidate(editor, assembly.steps, site)

@@ -8,7 +8,7 @@ from fuseir.ir import ZERO, Axis, Const, Fusion, Op, Scalar, ScalarValue, Tensor
 from fuseir.ir.arithmetic import NoValue, compute, try_evaluate
 from fuseir.ir.graph import producers, tensors
 from fuseir.ir.values import Expr, fold
-from fuseir.ops import infer_axes, spec_of
+from fuseir.ops import essential_args, infer_axes, spec_of
 from fuseir.ops.exact import rounded
 from fuseir.ops.inference import Rules, like
 from fuseir.ops.resize import width_pairs, zero_of
@@ -149,6 +149,14 @@ class Context:
         result = self.editor.new_tensor(op.out.dtype, axes)
         self.editor.ops.append(op._replace(outputs=(result,), args=args))
         return result
+
+    def forget_axes(self) -> None:
+        """Drop what refers to axes by their numbers, which an edit may have changed."""
+        editor = self.editor
+        editor.domains.clear()
+        for op in editor.fusion.ops:
+            if op.kind == "select":
+                editor.replace(op, [*editor.ops, op.map_operands(editor.current)._replace(args=essential_args(op))])
 
     def spans(self, operand: Axis, result: Axis) -> bool:
         """Whether an operand's axis is sure to be as long as the result's, and not broadcast over it."""

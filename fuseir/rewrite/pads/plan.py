@@ -13,10 +13,13 @@ MOST_REPLAYS = 4
 
 
 class Plan:
-    """How far each pad moves. An op that another user keeps is not replayed, so nothing is computed twice."""
+    """How far each pad moves. An op that another user keeps is not replayed, so nothing is computed twice.
 
-    def __init__(self, fusion: Fusion, context: Context) -> None:
-        self.context = context
+    With `only`, the pad or the cat that makes that tensor moves, and takes with it those that it meets.
+    """
+
+    def __init__(self, fusion: Fusion, context: Context, only: str | None = None) -> None:
+        self.context, self._only = context, only
         self.moves: dict[Request, Move] = {}
         self.stops: dict[Request, Stop] = {}
         self.same_as: dict[Request, Request] = {}
@@ -51,7 +54,9 @@ class Plan:
         self._move(op, self._distinct(self._requests.pop(name, {})))
         if not any(value.name in self._kept for value in op.outputs):
             return
-        if op.kind == "cat":
+        if self._only not in (None, name):
+            self._keep_operands(op)
+        elif op.kind == "cat":
             self._visit_cat(op)
         elif op.kind == "pad":
             self._visit_pad(op)
