@@ -12,6 +12,9 @@ from fuseir.rewrite.pads.sink import sink_pads
 from fuseir.rewrite.remove_sets import remove_sets
 from fuseir.rewrite.rfactor import fix_rfactor
 from fuseir.rewrite.rule import Rule
+from fuseir.rewrite.share_reads import share_reads
+from fuseir.rewrite.slice_product import slice_product
+from fuseir.rewrite.store_permuted import store_permuted
 
 RULES = {
     "fix-rfactor": Rule(fix_rfactor, takes_broken_ir=True, is_for_speed=False),
@@ -26,6 +29,9 @@ RULES = {
     "move-segment-set": Rule(move_segment_set, repeats=False),
     "remove-segment-set": Rule(remove_segment_set, repeats=False),
     "recompute": Rule(recompute, repeats=False),
+    "slice-product": Rule(slice_product, reorders_sums=True),
+    "share-reads": Rule(share_reads),
+    "store-permuted": Rule(store_permuted),
     "insert-sets": Rule(insert_sets, is_for_speed=False),
 }
 """By the name that `--rule` takes. Those with flags take turns in this order, so that sets go in last."""
