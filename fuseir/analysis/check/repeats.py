@@ -1,4 +1,4 @@
-"""Finds the repeats that nvFuser's MoveRepeatForward pass puts in the wrong order.
+"""Finds the repeats that nvFuser's MoveRepeatForward pass moves.
 
 The pass takes a reshape that merges an axis with an expanded one, on either side of it, and moves it later. There it
 always tiles, so `a a b b` becomes `a b a b`.
@@ -6,6 +6,7 @@ always tiles, so `a a b b` becomes `a b a b`.
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from fuseir.analysis.known import KnownSizes
 from fuseir.ir import Axis, Fusion, Op, Tensor
@@ -15,9 +16,17 @@ from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 
 
-def _may_repeat(old: Sequence[Axis], new: Sequence[Axis], at: int, known: KnownSizes) -> bool:
-    """Whether some sizes make `new` of `old` by merging the axis `at` with the expanded one after it."""
-    axis, factor = old[at], old[at + 1]
+class Repeat(NamedTuple):
+    reshape: Op
+    interleaves: bool
+    """Whether the expanded axis is the second of the two that it merges."""
+    end: Tensor
+    """The tensor that the pass moves it to."""
+
+
+def _may_repeat(old: Sequence[Axis], new: Sequence[Axis], at: int, interleaves: bool, known: KnownSizes) -> bool:
+    """Whether some sizes make `new` of `old` by merging the axis `at` with the next, one of the two being expanded."""
+    axis, factor = (old[at], old[at + 1]) if interleaves else (old[at + 1], old[at])
     if axis.kind == "b" or not factor.is_expanded or not known.is_fixed(factor.size):
         return False
     sizes = [one.size for one in old]
@@ -27,15 +36,16 @@ def _may_repeat(old: Sequence[Axis], new: Sequence[Axis], at: int, known: KnownS
     return all(known.same(size, after.size) is not False for size, after in zip(sizes, new, strict=True))
 
 
-def _interleaved_axis(op: Op, known: KnownSizes) -> int | None:
-    """The axis that a reshape merges with the expanded one after it, if it does nothing else."""
+def _repeated_axis(op: Op, known: KnownSizes) -> tuple[int, bool] | None:
+    """The axis that a reshape makes of an expanded one and another, if it does no more, and whether it interleaves."""
     old, new = op.tensors[0].dims, op.out.dims
     if len(old) > len(new) + 1:
         # Axes of size 1 are squeezed by an op of their own, before the merge.
         old = tuple(axis for axis in old if known.number(axis.size) != 1)
     if len(old) != len(new) + 1:
         return None
-    return next((at for at in range(len(new)) if _may_repeat(old, new, at, known)), None)
+    ways = ((at, interleaves) for interleaves in (True, False) for at in range(len(new)))
+    return next((way for way in ways if _may_repeat(old, new, *way, known)), None)
 
 
 def _passes(op: Op, axis: int, repeated: set[str]) -> bool:
@@ -47,9 +57,9 @@ def _passes(op: Op, axis: int, repeated: set[str]) -> bool:
     return all(x.name in repeated or (x.rank > axis and x.dims[axis].kind == "b") for x in op.tensors)
 
 
-def _moves(start: Op, axis: int, ops: Sequence[Op], later: Mapping[str, list[int]]) -> bool:
-    """Whether all uses of the repeat meet in one tensor, with only ops that it can pass on the way."""
-    repeated = {start.out.name}
+def _end_of_move(start: Op, axis: int, ops: Sequence[Op], later: Mapping[str, list[int]]) -> Tensor | None:
+    """The last tensor in which all uses of the repeat meet, with only ops that it can pass on the way."""
+    repeated, end = {start.out.name}, None
     waiting = list(later[start.out.name])
     while waiting:
         op = ops[at := heapq.heappop(waiting)]
@@ -58,19 +68,19 @@ def _moves(start: Op, axis: int, ops: Sequence[Op], later: Mapping[str, list[int
         if not isinstance(op.out, Tensor):
             continue
         if not _passes(op, axis, repeated):
-            return False
+            break
         if not waiting:
-            return True
+            end = op.out
         if not later[op.out.name]:
-            return False
+            break
         repeated.add(op.out.name)
         for position in later[op.out.name]:
             heapq.heappush(waiting, position)
-    return False
+    return end
 
 
-def misordered_repeats(fusion: Fusion, ops: Sequence[Op]) -> Iterator[Op]:
-    """Find the reshapes whose repeat the pass would reorder. `ops` are live and well typed, producers first.
+def moved_repeats(fusion: Fusion, ops: Sequence[Op]) -> Iterator[Repeat]:
+    """Find the reshapes that the pass would move. `ops` are live and well typed, producers first.
 
     Sizes come from the fusion's own inputs. With none, a reshape counts if some sizes make it such a repeat.
     """
@@ -78,9 +88,11 @@ def misordered_repeats(fusion: Fusion, ops: Sequence[Op]) -> Iterator[Op]:
     if not reshapes:
         return
     known = KnownSizes(fusion)
-    found = [(op, axis) for op in reshapes if (axis := _interleaved_axis(op, known)) is not None]
+    found = [(op, *way) for op in reshapes if (way := _repeated_axis(op, known))]
     if not found:
         return
     positions, used_by = {op.out.name: at for at, op in enumerate(ops)}, users(ops)
     later = {name: sorted(positions[user.out.name] for user in used_by[name]) for name in positions}
-    yield from (op for op, axis in found if _moves(op, axis, ops, later))
+    for op, axis, interleaves in found:
+        if (end := _end_of_move(op, axis, ops, later)) is not None:
+            yield Repeat(op, interleaves, end)

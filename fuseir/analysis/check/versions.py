@@ -5,8 +5,9 @@ from datetime import date
 from typing import Literal, NamedTuple
 
 from fuseir.analysis.check.races import find_races
-from fuseir.analysis.check.repeats import misordered_repeats
+from fuseir.analysis.check.repeats import moved_repeats
 from fuseir.analysis.check.storage import Storage
+from fuseir.analysis.check.suspects import suspicions
 from fuseir.diagnostics import Diagnostic, warning
 from fuseir.releases.versions import Affected, commit_of, version_key
 
@@ -64,7 +65,7 @@ def _broadcast_races(storage: Storage) -> Iterator[Place]:
 
 
 def _misordered_repeats(storage: Storage) -> Iterator[Place]:
-    return (Place(op.out.name) for op in misordered_repeats(storage.fusion, storage.ops))
+    return (Place(one.reshape.out.name) for one in moved_repeats(storage.fusion, storage.ops) if one.interleaves)
 
 
 _FROM_2638 = "e1a3019 1fd17d2 e4b6bc6 2c3c08f 7bb122a 59a951f b62292b 812a8c8"
@@ -131,6 +132,7 @@ def _history(bug: Miscompilation) -> str:
 
 
 def version_hazards(storage: Storage, release: str) -> Iterator[Diagnostic]:
+    """Warn of all that a release is known to get wrong in this fusion, and of what it is likely to."""
     for bug in MISCOMPILATIONS:
         affected = affects(bug, release)
         for place in bug.pattern(storage) if affected != "no" else ():
@@ -138,6 +140,7 @@ def version_hazards(storage: Storage, release: str) -> Iterator[Diagnostic]:
             message = f"in {where}, {bug.effect.format(**place._asdict())}. {_history(bug)}"
             made = storage.made_by.get(place.value)
             yield warning(bug.code, message, made.line if made else storage.fusion.line, *filter(None, place))
+    yield from suspicions(storage, release)
 
 
 def affected_releases(storage: Storage) -> list[Affected]:

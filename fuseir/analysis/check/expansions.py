@@ -1,0 +1,75 @@
+"""Finds the outputs to which nvFuser gives a wrong shape, since it drops or keeps the size of an expanded axis."""
+
+from collections.abc import Iterator, Sequence
+
+from fuseir.analysis.check.repeats import moved_repeats
+from fuseir.analysis.check.storage import Storage, is_plain_set
+from fuseir.ir import Op, Tensor
+from fuseir.ops import has_trait
+from fuseir.ops.traits import Trait
+
+
+def _is_expanded(tensor: Tensor) -> bool:
+    return any(axis.is_expanded for axis in tensor.dims)
+
+
+def expanded_reductions(storage: Storage) -> Iterator[Tensor]:
+    """The outputs with an expanded axis that a reduction writes. A schedule's rFactor builds their axes anew."""
+    read = {name for op in storage.ops for name in op.uses}
+    for _, value in storage.returns():
+        op = storage.made_by.get(value.name)
+        if op and has_trait(op, Trait.REDUCES) and _is_expanded(value) and value.name not in read:
+            # The frontend squeezes the broadcast axes, and a sum over expanded ones ends in a product.
+            axes = [op.tensors[0].dims[dim] for dim in op.args["dims"]]
+            ends_in_product = any(axis.is_expanded for axis in axes) and not _only_selects(op)
+            if any(axis.kind != "b" for axis in axes) and not ends_in_product:
+                yield value
+
+
+def expanded_repeats(storage: Storage) -> Iterator[Tensor]:
+    """The outputs with an expanded axis to which a repeat is moved. Its new reshape drops every expansion."""
+    ends = (repeat.end for repeat in moved_repeats(storage.fusion, storage.ops))
+    return (end for end in ends if end.name in storage.outputs and _is_expanded(end))
+
+
+def _only_selects(reduction: Op) -> bool:
+    return reduction.args.get("op") in ("max", "fmax", "min", "fmin", "logical_or", "logical_and")
+
+
+def _squeezed(op: Op) -> Sequence[bool] | None:
+    """The axes that an op removes, if nvFuser makes a squeeze and no more of it."""
+    if has_trait(op, Trait.REDUCES) and _only_selects(op):
+        dims = op.tensors[0].dims
+        is_trivial = all(dims[dim].kind == "b" for dim in op.args["dims"])
+        return [dim in op.args["dims"] for dim in range(len(dims))] if is_trivial else None
+    return op.args["flags"] if op.kind == "squeeze" else None
+
+
+def _gaps(flags: Sequence[bool]) -> list[int]:
+    """For each axis, how many of those before it are not flagged."""
+    return [list(flags[:dim]).count(False) for dim in range(len(flags))]
+
+
+def _undoes_squeeze(storage: Storage, broadcast: Op) -> bool:
+    """Whether a broadcast puts an axis just where an expanded one was squeezed. A pass cancels the two."""
+    made = storage.made_by.get(broadcast.tensors[0].name)
+    while made and is_plain_set(made):
+        made = storage.made_by.get(made.tensors[0].name)
+    if made is None or (squeezed := _squeezed(made)) is None:
+        return False
+    added = {gap for gap, flag in zip(_gaps(broadcast.args["flags"]), broadcast.args["flags"], strict=True) if flag}
+    removed = zip(_gaps(squeezed), squeezed, made.tensors[0].dims, strict=True)
+    return any(flag and axis.is_expanded and gap in added for gap, flag, axis in removed)
+
+
+def unsqueezed_expansions(storage: Storage) -> Iterator[Tensor]:
+    """The outputs that are a copy or a permute of an expanded tensor that was squeezed and broadcast again."""
+    stale: set[str] = set()
+    for op in storage.ops:
+        if has_trait(op, Trait.VIEW) and op.tensors:
+            relabels = has_trait(op, Trait.PLAIN_AXES)
+            if (relabels and op.tensors[0].name in stale) or (
+                has_trait(op, Trait.ADDS_AXES) and _undoes_squeeze(storage, op)
+            ):
+                stale.add(op.out.name)
+    return (value for _, value in storage.returns() if value.name in stale)
