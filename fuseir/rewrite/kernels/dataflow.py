@@ -128,6 +128,15 @@ class Dataflow:
         op = self.made_by.get(tensor.name)
         return op is None or has_trait(op, Trait.ENDS_SEGMENT) or has_trait(op, Trait.OWN_KERNEL)
 
+    def moves_elements(self, op: Op) -> bool:
+        """Whether it rearranges, and does more than add or drop axes of size 1, as a slice of everything does not."""
+        if not rearranges(op):
+            return False
+        if has_trait(op, Trait.VIEW) and has_trait(op, Trait.READS_ONCE):
+            return True
+        before, after = ([size for size in self.shape(tensor) if size != 1] for tensor in (op.tensors[0], op.out))
+        return before != after or not has_trait(op, Trait.VIEW)
+
     def is_stored_view(self, tensor: Tensor) -> bool:
         """Whether it is in memory, or a view of what is. A cut there launches nothing, unless a reshape must copy."""
         while not self.is_in_memory(tensor):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from fuseir.ir import Op, Tensor
-from fuseir.rewrite.kernels.dataflow import Dataflow, Names, stays_in_place
+from fuseir.rewrite.kernels.dataflow import Dataflow, Names
 
 _MOST_OPS = 120
 """How many ops back it looks."""
@@ -71,7 +71,7 @@ def cheapest_frontier(
         can_be_read = flow.is_in_memory(tensor) or flow.can_cross(tensor) or name in flow.unsteady
         costs[name] = cost_of_passing(flow, tensor) if can_be_read and name not in computed else _NEVER
         # Of two ways that move as much, take the one with fewer tensors, and an input before its broadcast.
-        is_broadcast_input = op is not None and stays_in_place(op) and flow.is_stored_view(tensor)
+        is_broadcast_input = op is not None and not flow.moves_elements(op) and flow.is_stored_view(tensor)
         capacity[name, "made"][name, "used"] = costs[name] + 1 + is_broadcast_input
         if op and len(costs) <= _MOST_OPS + len(needed) and flow.is_cheap(op) and repeats(op):
             for operand in op.tensors:

@@ -9,7 +9,7 @@ from fuseir.ir import Op, Tensor
 from fuseir.ops import has_trait, spec_of
 from fuseir.ops.refit import axis_groups
 from fuseir.ops.traits import Trait
-from fuseir.rewrite.kernels.dataflow import Dataflow, is_expanded, rearranges, reduced_dims
+from fuseir.rewrite.kernels.dataflow import Dataflow, is_expanded, reduced_dims
 from fuseir.rewrite.kernels.edits import Cutter
 from fuseir.rewrite.rule import Candidate, Step
 from fuseir.words import in_prose
@@ -71,7 +71,7 @@ def _computing_readers(flow: Dataflow, views: dict[str, _View], tensor: Tensor) 
                     has_trait(op, Trait.ENDS_SEGMENT) or has_trait(op, Trait.OWN_KERNEL) or "stride_order" in op.args
                 ):
                     return True
-            elif not rearranges(op):
+            elif not flow.moves_elements(op):
                 pending += flow.readers(op.out)
         return False
 
@@ -105,7 +105,7 @@ def cut_input_views(fusion: Valid) -> Iterator[Candidate | Step]:
     views = _views(flow)
     by_input: dict[Tensor, list[tuple[Op, list[Op]]]] = {}
     for op in flow.ops:
-        is_view = op.out.name in views and rearranges(op) and flow.can_cross(op.out)
+        is_view = op.out.name in views and flow.moves_elements(op) and flow.can_cross(op.out)
         if is_view and (readers := _computing_readers(flow, views, op.out)):
             by_input.setdefault(views[op.out.name].base, []).append((op, readers))
     for base in sorted(by_input, key=lambda base: -flow.bytes(base)):
@@ -130,7 +130,7 @@ def transpose_input(fusion: Valid) -> Iterator[Candidate | Step]:
         yield held
         return
     views = _views(flow)
-    tensors = [*fusion.input_tensors, *(op.out for op in flow.ops if rearranges(op))]
+    tensors = [*fusion.input_tensors, *(op.out for op in flow.ops if flow.moves_elements(op))]
     read = [
         (tensor, readers)
         for tensor in tensors

@@ -7,7 +7,7 @@ from fuseir.analysis.validate import Valid
 from fuseir.ir import Op, Tensor
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
-from fuseir.rewrite.kernels.dataflow import Dataflow, is_expanded, rearranges, stays_in_place
+from fuseir.rewrite.kernels.dataflow import Dataflow, is_expanded, stays_in_place
 from fuseir.rewrite.kernels.edits import Cutter
 from fuseir.rewrite.kernels.frontier import cost_of_passing
 from fuseir.rewrite.rule import Candidate, Step
@@ -54,7 +54,7 @@ def _places(flow: Dataflow) -> Iterator[tuple[Tensor, str]]:
     ]
     yield from (places[0] for places in after_sums if places)
     at_views = []
-    for op in filter(rearranges, flow.ops):
+    for op in filter(flow.moves_elements, flow.ops):
         sides = [(op.out, "after")] * (not flow.is_cat_part(op.out)) + [(op.tensors[0], "before")] * (op.kind != "cat")
         for tensor, side in sides:
             place = _best_place(flow, tensor) if flow.is_large(tensor) else None

@@ -7,7 +7,7 @@ from fuseir.analysis.validate import Valid
 from fuseir.ir import Op, Tensor
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
-from fuseir.rewrite.kernels.dataflow import Dataflow, Names, rearranges, reduced_dims
+from fuseir.rewrite.kernels.dataflow import Dataflow, Names, reduced_dims
 from fuseir.rewrite.kernels.edits import Cutter
 from fuseir.rewrite.kernels.frontier import Frontier, cheapest_frontier
 from fuseir.rewrite.rule import Candidate, Step
@@ -20,7 +20,7 @@ _MOST_BRANCHES = 24
 def _branches(flow: Dataflow) -> Iterator[tuple[Op, Names, str]]:
     """The op that names each branch, the branch, and what it is. A branch holds all that depends on it."""
     groups = list(flow.reductions.values())
-    for ops in groups if len(groups) > 1 else ():
+    for ops in groups:
         yield ops[0], flow.with_descendants(ops), f"the reductions like {ops[0].out.name}"
     for ops in groups:
         # The end of a normalization: what is as large as its input again.
@@ -29,8 +29,11 @@ def _branches(flow: Dataflow) -> Iterator[tuple[Op, Names, str]]:
         reduced = flow.elements(ops[0].out)
         large = [op for op in following if op.out.name not in feeding and flow.elements(op.out) > reduced]
         if large:
-            yield large[0], flow.with_descendants(large), f"what follows the reductions like {ops[0].out.name}"
-    views = [op for op in flow.ops if rearranges(op) and flow.is_large(op.out) and not flow.is_cat_part(op.out)]
+            first = next(op for op in large if not flow.is_cat_part(op.out))
+            yield first, flow.with_descendants(large), f"what follows the reductions like {ops[0].out.name}"
+    views = [
+        op for op in flow.ops if flow.moves_elements(op) and flow.is_large(op.out) and not flow.is_cat_part(op.out)
+    ]
     for op in (op for op in reversed(views) if not flow.is_stored_view(op.out)):
         parts = [flow.made_by[x.name] for x in op.tensors if x.name in flow.made_by] if op.kind == "cat" else []
         yield op, flow.with_descendants([op, *parts]), f"{op.summary} and what follows it"
@@ -46,7 +49,8 @@ def _frontier(flow: Dataflow, branch: Names) -> Frontier | None:
     reduces = any(map(reduced_dims, ops))
 
     def repeats(op: Op) -> bool:
-        return not (reduces and has_trait(op, Trait.RESIZES)) or flow.is_in_memory(op.tensors[0])
+        resizes = has_trait(op, Trait.RESIZES) and flow.moves_elements(op)
+        return not (reduces and resizes) or flow.is_stored_view(op.tensors[0])
 
     return cheapest_frontier(flow, list(needed.values()), repeats)
 
