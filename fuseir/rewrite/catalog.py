@@ -9,9 +9,20 @@ from fuseir.rewrite.kernels.split import split_kernel
 from fuseir.rewrite.pads import hoist_pads
 from fuseir.rewrite.pads.hoist_one import hoist_one
 from fuseir.rewrite.pads.sink import sink_pads
+from fuseir.rewrite.recipes import recipe_maker
 from fuseir.rewrite.remove_sets import remove_sets
 from fuseir.rewrite.rfactor import fix_rfactor
 from fuseir.rewrite.rule import Rule
+from fuseir.rewrite.shapes.cancel_views import cancel_views
+from fuseir.rewrite.shapes.cat_to_where import cat_to_where, stack_to_where
+from fuseir.rewrite.shapes.move_casts import move_casts
+from fuseir.rewrite.shapes.move_reshapes import move_reshapes
+from fuseir.rewrite.shapes.own_broadcasts import own_broadcasts
+from fuseir.rewrite.shapes.pads_to_cat import pads_to_cat
+from fuseir.rewrite.shapes.push_slice import push_slices
+from fuseir.rewrite.shapes.share_ops import share_ops
+from fuseir.rewrite.shapes.split_reduction import split_reductions
+from fuseir.rewrite.shapes.widen_cat import widen_cats
 from fuseir.rewrite.share_reads import share_reads
 from fuseir.rewrite.slice_product import slice_product
 from fuseir.rewrite.store_permuted import store_permuted
@@ -32,6 +43,32 @@ RULES = {
     "slice-product": Rule(slice_product, reorders_sums=True),
     "share-reads": Rule(share_reads),
     "store-permuted": Rule(store_permuted),
+    "cancel-views": Rule(cancel_views),
+    "push-slice": Rule(push_slices),
+    "pads-to-cat": Rule(pads_to_cat),
+    "split-reduction": Rule(split_reductions, reorders_sums=True),
+    "stack-to-where": Rule(stack_to_where),
+    "cat-to-where": Rule(cat_to_where),
+    "widen-cat": Rule(widen_cats),
+    "move-casts": Rule(move_casts),
+    "move-reshapes": Rule(move_reshapes),
+    "own-broadcasts": Rule(own_broadcasts),
+    "share-ops": Rule(share_ops),
     "insert-sets": Rule(insert_sets, is_for_speed=False),
 }
 """By the name that `--rule` takes. Those with flags take turns in this order, so that sets go in last."""
+
+_recipe = recipe_maker(RULES)
+RULES |= {
+    "tidy-cats": _recipe(
+        "pads-to-cat push-slice move-casts stack-to-where widen-cat own-broadcasts",
+        "pads-to-cat push-slice stack-to-where widen-cat",
+    ),
+    "split-cats": _recipe(
+        "pads-to-cat split-reduction push-slice move-casts stack-to-where widen-cat own-broadcasts", "split-reduction"
+    ),
+    "remove-cats": _recipe(
+        "pads-to-cat push-slice move-casts stack-to-where cat-to-where move-reshapes cut-input-views own-broadcasts",
+        "cat-to-where",
+    ),
+}
