@@ -6,12 +6,13 @@ import fuseir.check
 import fuseir.rewrite  # noqa: F401
 from fuseir.api.calls import FuseirWarning
 from fuseir.api.fusions import check, emit, evaluate, guard, read, read_all
-from fuseir.api.workflows import bisect, diff, explain, reduce, rewrite, run
+from fuseir.api.workflows import bisect, diff, explain, reduce, rewrite, run, tune
 from fuseir.changes import Difference
 from fuseir.diagnostics import Diagnostic, FuseirError
 from fuseir.explanations import Explanation
 from fuseir.ir import Fusion
 from fuseir.records import Bisection, Evaluation, Progress, Reduction, Run
+from fuseir.tunings import Tuning
 from fuseir.version import __version__
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Progress",
     "Reduction",
     "Run",
+    "Tuning",
     "__version__",
     "bisect",
     "check",
@@ -39,4 +41,5 @@ __all__ = [
     "reduce",
     "rewrite",
     "run",
+    "tune",
 ]

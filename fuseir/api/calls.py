@@ -148,7 +148,7 @@ _FACTS: Kind = "a dict by the names of values", lambda value: isinstance(value, 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("source", "a", "b"), _SOURCE),
     **dict.fromkeys(("shapes", "fills", "permutations", "aliases"), _FACTS),
-    **dict.fromkeys(("timeout", "memory", "threshold"), _NUMBER),
+    **dict.fromkeys(("timeout", "memory", "threshold", "seconds"), _NUMBER),
     **dict.fromkeys(("gpu", "match", "command"), _TEXT),
     "fusion": FUSION,
     "execute": ("True, False, or a dict of `args`, `timeout` and `gpu`", _is_execute),

@@ -10,7 +10,8 @@ from fuseir.diagnostics import FuseirError, first_error
 from fuseir.explanations import Explanation
 from fuseir.ir import Fusion
 from fuseir.records import Bisection, Progress, Reduction, Run
-from fuseir.workflows.options import CUT_PROBES, Probing, Question, Searching, Selection
+from fuseir.tunings import Tuning
+from fuseir.workflows.options import CUT_PROBES, TUNING_SECONDS, Budget, Probing, Question, Searching, Selection
 
 
 def _as_meant(probing: Probing) -> Probing:
@@ -107,6 +108,35 @@ def rewrite(
     if failure := first_error(said):
         raise FuseirError.of(failure)
     return result.fusion
+
+
+@public(fusion=WHICH)
+def tune(
+    source: Source,
+    inputs: Inputs | None = None,
+    *,
+    seconds: float = TUNING_SECONDS,
+    on: str | None = None,
+    nvfuser: str | None = None,
+    fusion: int | str | None = None,
+    execute: Execute = False,
+    jobs: int | None = None,
+    fresh: bool = False,
+    api: str = "auto",
+    gpu: str | None = None,
+    sanitize: bool = False,
+    timeout: float = 600,
+    memory: float = 16,
+    executor: Executor | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> Tuning:
+    """Search for a faster form of a fusion that is still right, as `rewrite --tune` does."""
+    from fuseir.workflows.tune.tuning import tune
+
+    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
+    selection = selection_of(source, inputs, fusion=fusion, execute=execute)
+    found = tune(selection, probing, Budget(seconds, jobs, fresh), caller)
+    return found._replace(diagnostics=caller.also(found.diagnostics))
 
 
 @public(nvfuser=RELEASES, fusion=WHICH)

@@ -34,7 +34,7 @@ _GAINED = {
 }
 
 
-def _takes(target: Target, name: str) -> bool:
+def takes(target: Target, name: str) -> bool:
     """Whether to write a method or a keyword. One that no API has is kept, so that nvFuser rejects it as it did."""
     gained = _GAINED[target.api].get(name)
     if gained is None:
@@ -44,7 +44,7 @@ def _takes(target: Target, name: str) -> bool:
 
 def _left_out(call: Execution, target: Target) -> dict[str, Any]:
     """The keywords that the target lacks, apart from those that only repeat their default."""
-    return {name: value for name, value in call.options if value and not _takes(target, name)}
+    return {name: value for name, value in call.options if value and not takes(target, name)}
 
 
 def _settings(call: Execution, target: Target) -> dict[str, str]:
@@ -60,7 +60,7 @@ def settings_for(calls: Sequence[Replay], target: Target) -> dict[str, str]:
 def obstacles(calls: Sequence[Replay], target: Target) -> Iterator[Diagnostic]:
     """What makes the target's calls another program than the script's, so that its outcome says nothing of that."""
     for call, *_ in calls:
-        if not _takes(target, call.method):
+        if not takes(target, call.method):
             message = f"`{call.method}` needs the direct API, in a build after {_GAINED['direct'][call.method]}"
             yield warning("call-changed", message, call.line)
         elif _settings(call, target) != settings_for(calls, target):
@@ -90,8 +90,8 @@ def _value(value: Any) -> str:
 
 def call_text(call: Execution, target: Target) -> str:
     """The expression that runs `fd` on `inputs`."""
-    keywords = "".join(f", {name}={_value(value)}" for name, value in call.options if _takes(target, name))
-    return f"fd.{call.method if _takes(target, call.method) else 'execute'}(inputs{keywords})"
+    keywords = "".join(f", {name}={_value(value)}" for name, value in call.options if takes(target, name))
+    return f"fd.{call.method if takes(target, call.method) else 'execute'}(inputs{keywords})"
 
 
 def call_lines(calls: Sequence[Replay], target: Target, empty: bool) -> Iterator[str]:

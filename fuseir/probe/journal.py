@@ -49,6 +49,10 @@ class Journal:
     def get(self, key: str) -> dict[str, Any] | None:
         return self._entries.get(key)
 
+    def items(self) -> list[tuple[str, dict[str, Any]]]:
+        """In the order in which the keys were first put."""
+        return list(self._entries.items())
+
     def put(self, key: str, value: dict[str, Any]) -> None:
         # The leading newline ends a line that an earlier, interrupted write left open.
         line = "\n" + json.dumps({"format": FORMAT, "key": key, "value": value}) + "\n"

@@ -47,7 +47,7 @@ class Trial:
             # Naming the first GPU changes nothing, so it is not to change a job's key.
             given = given._replace(fusion=Valid(*on_default_gpu(given.fusion)))
         self.given, self.fusion, self.api = given, given.fusion, api
-        self.calls = replays(given)
+        self.calls, self.tensors = replays(given), tensors
         self._inputs = saved(list(tensors)) if tensors else None
         self._say = say
         self._said: set[Diagnostic] = set()

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 REGRESSIONS = ("error", "segments", "mismatch", "slower")
 """What a bisection can look for."""
+TUNING_SECONDS = 60
 CUT_PROBES = 6
 """So few keep `explain` within twice the cost of a run."""
 
@@ -94,6 +95,15 @@ class Searching(NamedTuple):
             return None if self.match is None else re.compile(self.match)
         except re.error as failure:
             raise FuseirError("bad-usage", f"--match is not a regular expression: {failure}") from None
+
+
+class Budget(NamedTuple):
+    """What a tuning may spend."""
+
+    seconds: float = TUNING_SECONDS
+    jobs: int | None = None
+    """None for one on each core."""
+    fresh: bool = False
 
 
 class Question(NamedTuple):

@@ -98,8 +98,13 @@ class Setting(NamedTuple):
     """Whether its values can be compared with torch's."""
 
 
-def set_up(selection: Selection, probing: Probing, probes: Probes, listener: Listener) -> Setting:
-    """Load a fusion, settle its release and the model of its GPU, and start to load that release."""
+def set_up(
+    selection: Selection, probing: Probing, probes: Probes, listener: Listener, for_heats: bool = False
+) -> Setting:
+    """Load a fusion, settle its release and the model of its GPU, and start to load that release.
+
+    `for_heats` spares a real GPU the reference on the CPU, since a heat computes its own.
+    """
     from fuseir.analysis.check.acceptance import require_accepted
     from fuseir.workflows.coverage import can_compare
     from fuseir.workflows.replay import as_filed
@@ -114,6 +119,8 @@ def set_up(selection: Selection, probing: Probing, probes: Probes, listener: Lis
     with located_in(selection.file):
         require_accepted(trial.fusion, release.apis)
     probes.warm(job := probes.job(release, device, limits))
+    if for_heats and device.is_hardware:
+        return Setting(trial, release, job, True)
     return Setting(trial, release, job, device.has_values and can_compare(trial, limits, selection.source, listener))
 
 

@@ -1,0 +1,1 @@
+"""Searches for a faster form of a fusion that is still right. docs/tune.md has the method."""
