@@ -21,6 +21,7 @@ from fuseir.records import Kind
 from fuseir.words import count, in_bytes
 from fuseir.workflows.run import Setting
 from fuseir.workflows.speed import ROUNDS
+from fuseir.workflows.stages import compilations_in
 
 _KERNEL_MICROSECONDS = 3.0
 _BYTES_PER_MICROSECOND = 3e6
@@ -155,5 +156,6 @@ class Contest:
             kernels = sum(not name.startswith(("Memset", "Memcpy")) for name, _ in outcome.launches)
             measured = {"times": outcome.microseconds, "launches": outcome.launches, "gpu_share": outcome.gpu_share}
             return result._replace(kernels=kernels, **measured)  # type: ignore[arg-type]
-        moved = traffic(outcome.dump, form.given)
+        compiled = compilations_in(outcome.dump)
+        moved = traffic(compiled[0][-1] if compiled else None, form.given)
         return result._replace(kernels=moved.kernels, bytes=moved.bytes)
