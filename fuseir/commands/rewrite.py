@@ -90,8 +90,8 @@ def _tune(
 
     def deliver(found: Tuning) -> None:
         choices = {"api": found.api, "release": found.label, "tensors": found.inputs}
-        choices["tensors_file"] = selection.inputs if selection.segment is None else None
-        text = writing.fusion_text(found.fusion, selection.source, format, output, **choices)
+        file = selection.inputs if selection.segment is None else None
+        text = writing.fusion_text(found.fusion, selection.source, format, output, tensors_file=file, **choices)
         if output is not None:
             writing.write(text, output)
         added = {} if format == "script" else {"format": format, "text": text}

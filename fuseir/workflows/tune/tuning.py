@@ -136,7 +136,7 @@ class _Tuner:
                 result.message,
                 candidates.hazard(steps),
                 repros.get(steps),
-                tuple(map(tuple, result.launches)),  # type: ignore[arg-type]
+                tuple(map(tuple, result.launches)),
             )
             for steps, result in candidates.results.items()
         )
