@@ -4,8 +4,10 @@ from fuseir.rewrite.insert_sets import insert_sets
 from fuseir.rewrite.kernels.existing import move_segment_set, remove_segment_set
 from fuseir.rewrite.kernels.inputs import cut_input_views, transpose_input
 from fuseir.rewrite.kernels.insert import insert_segment_set
+from fuseir.rewrite.kernels.plain_axes import plain_axes
 from fuseir.rewrite.kernels.recompute import recompute
 from fuseir.rewrite.kernels.split import split_kernel
+from fuseir.rewrite.kernels.stages import stage_reductions
 from fuseir.rewrite.pads import hoist_pads
 from fuseir.rewrite.pads.hoist_one import hoist_one
 from fuseir.rewrite.pads.sink import sink_pads
@@ -34,6 +36,8 @@ RULES = {
     "hoist-one": Rule(hoist_one, repeats=False),
     "sink-pad": Rule(sink_pads),
     "cut-input-views": Rule(cut_input_views),
+    "plain-axes": Rule(plain_axes, repeats=False),
+    "stage-reductions": Rule(stage_reductions, repeats=False, reorders_sums=True),
     "transpose-input": Rule(transpose_input),
     "split-kernel": Rule(split_kernel, repeats=False),
     "insert-segment-set": Rule(insert_segment_set, repeats=False),
