@@ -15,6 +15,7 @@ from pathlib import Path
 import fuseir
 
 HERE = Path(__file__).parent
+FOLDER = HERE / "block_fusions"
 RELEASE = "0.2.35.dev20260215"
 """Thunder 0.2.6 imports both of nvFuser's APIs, and this is the last release that has both."""
 FORWARD = ("norm", "rotary_q", "rotary_k", "add_norm", "swiglu", "add")
@@ -28,7 +29,7 @@ def save(capture: Path) -> None:
     if len(fusions) != len(NAMES):
         sys.exit(f"Thunder made {len(fusions)} fusions, and there are names for {len(NAMES)}")
     for name, fusion in zip(NAMES, fusions, strict=True):
-        (HERE / "block_fusions" / f"{name}.py").write_text(fuseir.emit(fusion, api="direct"))
+        (FOLDER / f"{name}.py").write_text(fuseir.emit(fusion, api="direct"))
 
 
 def main() -> None:
