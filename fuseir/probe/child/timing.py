@@ -40,7 +40,9 @@ def kernel_times(call: Callable[[], object], lock: str, rounds: int = 1) -> Time
     l2_bytes = getattr(torch.cuda.get_device_properties(torch.cuda.current_device()), "L2_cache_size", _USUAL_L2_BYTES)
     # Four times the cache, and with a kernel that no fusion falls back on, so that it marks each call's start.
     evictor = torch.zeros(2 * l2_bytes, dtype=torch.int16, device="cuda").bitwise_not_()
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile, turn(lock):
+    # `torch.profiler` would import torch's compiler, which takes seconds in each process.
+    device = {"use_device": "cuda"} if torch.__version__ >= "2.4" else {"use_cuda": True}
+    with torch.autograd.profiler.profile(use_cpu=False, use_kineto=True, **device) as profile, turn(lock):
 
         def repeat(times: int) -> float:
             started = time.monotonic()
@@ -52,7 +54,7 @@ def kernel_times(call: Callable[[], object], lock: str, rounds: int = 1) -> Time
 
         calls = max(_CALLS[0], min(_CALLS[-1], int(_ROUND_SECONDS / repeat(1))))
         repeat(calls * rounds)
-    launched = (event for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA)
+    launched = (event for event in profile.function_events if event.device_type == torch.autograd.DeviceType.CUDA)
     return summarized(_by_call(sorted(launched, key=lambda event: event.time_range.start))[1:], rounds)
 
 

@@ -113,7 +113,8 @@ class Contest:
         limits = self.job.limits
         job = self.job._replace(limits=limits._replace(seconds=min(limits.seconds, seconds)))
         outcomes = self._outcomes(forms, job, Heat((), thorough=False))
-        if outcomes[-1].kind == "timeout" and (len(outcomes) > 1 or seconds < limits.seconds):
+        was_stopped = outcomes[-1].kind in ("timeout", "unavailable") and outcomes[-1].seconds >= job.limits.seconds
+        if was_stopped and (len(outcomes) > 1 or seconds < limits.seconds):
             # It has not had all the time that it may take.
             outcomes.pop()
         results = list(map(self._result, forms, outcomes))

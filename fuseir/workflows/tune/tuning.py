@@ -49,13 +49,13 @@ def tune(
     with Probes(probing.executor, notify=listener.notify, progress=listener.in_passing) as probes:
         probes.require(device_of(probing))
         setting = set_up(selection, probing, probes, listener, for_heats=True)
-        deadline, jobs = time.monotonic() + budget.seconds, budget.jobs or min(_MOST_JOBS, len(os.sched_getaffinity(0)))
+        jobs = budget.jobs or min(_MOST_JOBS, len(os.sched_getaffinity(0)))
         with located_in(selection.file):
             tuner = _Tuner(probes, setting, probing, budget.fresh, output, listener)
         try:
             tuner.rounds.resume()
             with probes.threads(jobs) as threads:
-                tuner.rounds.run(threads, jobs, deadline)
+                tuner.rounds.run(threads, jobs, time.monotonic() + budget.seconds)
             chosen = tuner.choose()
         except KeyboardInterrupt:
             probes.close()
