@@ -11,7 +11,7 @@ from fuseir.diagnostics import FuseirError
 from fuseir.ir import Op, ScalarValue, Tensor, dtypes
 from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import live_ops, producers, users
-from fuseir.ops import has_trait
+from fuseir.ops import SPECS, has_trait
 from fuseir.ops.traits import Trait
 from fuseir.rewrite.rule import Step
 
@@ -166,6 +166,9 @@ class Dataflow:
 
     def unordered_update(self, rule: str) -> Step | None:
         """Why no cut is safe, if so: nvFuser does not order a write after a read that the write does not depend on."""
+        for op in self.ops:
+            if op.kind in SPECS and (changes := SPECS[op.kind].changes) and (changed := changes(op)):
+                return Step(rule, f"left the fusion as it is: {op.summary} changes {changed.name}", op.line, False)
         for value, into, _ in self.fusion.outputs:
             if into is None:
                 continue
