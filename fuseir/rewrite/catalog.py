@@ -65,14 +65,17 @@ RULES = {
 _recipe = recipe_maker(RULES)
 RULES |= {
     "tidy-cats": _recipe(
-        "pads-to-cat push-slice move-casts stack-to-where widen-cat own-broadcasts",
+        "pads-to-cat push-slice share-ops move-casts stack-to-where widen-cat own-broadcasts",
         "pads-to-cat push-slice stack-to-where widen-cat",
     ),
     "split-cats": _recipe(
-        "pads-to-cat split-reduction push-slice move-casts stack-to-where widen-cat own-broadcasts", "split-reduction"
+        "pads-to-cat split-reduction push-slice share-ops move-casts stack-to-where widen-cat cut-input-views "
+        "own-broadcasts",
+        "split-reduction",
     ),
     "remove-cats": _recipe(
-        "pads-to-cat push-slice move-casts stack-to-where cat-to-where move-reshapes cut-input-views own-broadcasts",
+        "pads-to-cat push-slice move-casts stack-to-where cat-to-where move-reshapes widen-cat share-ops "
+        "cut-input-views own-broadcasts",
         "cat-to-where",
     ),
 }

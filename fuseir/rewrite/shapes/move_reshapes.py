@@ -51,17 +51,20 @@ def _is_full(x: Tensor) -> bool:
     return not has_expanded(x) and all(map(constant, x.shape))
 
 
-def _finer_side(draft: Draft, op: Op, read: set[str]) -> tuple[Tensor, Regrouping] | None:
-    """For a reshape between computations that only splits or only merges: its coarser side, and the way from there."""
+def _coarse_sides(draft: Draft, op: Op, read: set[str]) -> Iterator[tuple[Tensor, Regrouping]]:
+    """Each side of a reshape between computations that lacks some of its axes, with the reshape that gives them."""
     x: Any = op.args.get("x")
     if not draft.maker(op.out, "reshape") or not draft.maker(x, ARITHMETIC) or not (_is_full(x) and _is_full(op.out)):
-        return None
-    regrouping = Regrouping.of(op)
-    if regrouping.splits and not regrouping.merges and op.out.name not in draft.viewed_outputs:
-        return x, regrouping
-    if regrouping.merges and not regrouping.splits and op.out.name in read:
-        return op.out, regrouping.inverse()
-    return None
+        return
+    before, after, groups = regrouping = Regrouping.of(op)
+    if any(min(len(xs), len(ys)) > 1 for xs, ys in groups):
+        return
+    both = [size for xs, ys in groups for size in max([before[at] for at in xs], [after[at] for at in ys], key=len)]
+    finest = before if not regrouping.splits else after if not regrouping.merges else both
+    if regrouping.splits and op.out.name not in draft.viewed_outputs:
+        yield x, Regrouping.between(before, finest)
+    if regrouping.merges and op.out.name in read:
+        yield op.out, Regrouping.between(after, finest)
 
 
 def _splits(draft: Draft) -> dict[str, Regrouping]:
@@ -80,9 +83,9 @@ def _splits(draft: Draft) -> dict[str, Regrouping]:
     chosen: dict[str, Regrouping] = {}
     torn = set()
     for op in draft.ops:
-        if found := _finer_side(draft, op, read):
-            root = regions.root(found[0].name)
-            if chosen.setdefault(root, found[1]) != found[1]:
+        for coarse, split in _coarse_sides(draft, op, read):
+            root = regions.root(coarse.name)
+            if chosen.setdefault(root, split) != split:
                 torn.add(root)
     roots = {name: regions.root(member) for name, member in members.items()}
     return {name: chosen[root] for name, root in roots.items() if root in chosen and root not in torn}

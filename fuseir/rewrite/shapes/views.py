@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fuseir.ir import ONE, ZERO, Axis, Op, ScalarValue, Tensor, dtypes, integer
 from fuseir.ir.arithmetic import constant
@@ -131,15 +131,14 @@ class Regrouping(NamedTuple):
     """The axes on each side that hold the same elements, less those of size 1."""
 
     @classmethod
-    def between(cls, before: Sequence[Any], after: Sequence[Any]) -> "Regrouping":
-        old, new = numbers(before), numbers(after)
+    def between(cls, old: list[int], new: list[int]) -> "Regrouping":
         if not math.prod(old):
             raise Mismatch("it is empty")
         return cls(old, new, axis_groups(old, new))
 
     @classmethod
     def of(cls, op: Op) -> "Regrouping":
-        return cls.between(op.args["x"].shape, op.out.shape)
+        return cls.between(numbers(op.args["x"].shape), numbers(op.out.shape))
 
     def inverse(self) -> "Regrouping":
         return Regrouping(self.after, self.before, [(ys, xs) for xs, ys in self.groups])
