@@ -36,5 +36,5 @@ class Rule(NamedTuple):
     """It is applied until it has nothing left to do. Otherwise its offers are alternatives, of which one is taken."""
     reorders_sums: bool = False
     """Its results may round in another way, as they may under any other schedule."""
-    is_for_speed: bool = True
-    """`--tune` tries it."""
+    promise: float = 1.0
+    """How soon `--tune` tries its first offer, from 1 for at once to 0 for never."""

@@ -29,7 +29,13 @@ class Speedup(NamedTuple):
         return self.ratio < 1 / (1 + self.noise)
 
 
+def _spread(times: Sequence[float]) -> float:
+    # Another process on the GPU can hold up a round, and never speeds one up.
+    usual = sorted(times)[: max(len(times) - 1, 2)]
+    return (usual[-1] - usual[0]) / statistics.median(times) if usual[0] else 0.0
+
+
 def speedup(before: Sequence[float], after: Sequence[float]) -> Speedup:
-    """Compare the medians of two lists of times. The noise is the wider of their spreads."""
-    spreads = ((max(times) - min(times)) / statistics.median(times) for times in (before, after) if min(times))
+    """Compare the medians of two lists of times. The noise is the wider of their spreads, each without its longest."""
+    spreads = map(_spread, (before, after))
     return Speedup(statistics.median(before), statistics.median(after), max([LEAST_NOISE, *spreads]))

@@ -20,8 +20,8 @@ from fuseir.workflows.tune.options import OPTIONS, with_option, worth_trying
 from fuseir.workflows.tune.search import MOST_PROMISE, Steps
 
 _MOST_SITES = 24
-_TOLL = 0.005
-_SINGLE_SITE = 0.4
+_TOLL = 0.01
+_SINGLE_SITE = 0.25
 """The promise of one edit of a rule that repeats, as a share of that of all its edits together."""
 
 
@@ -57,7 +57,7 @@ class Candidates:
 
     def moves(self, steps: Steps) -> Iterator[tuple[str, float]]:
         fusion, contest = self.forms[steps].fusion, self._contest
-        for name in (name for name, rule in RULES.items() if rule.is_for_speed):
+        for name in (name for name, rule in RULES.items() if rule.promise):
             try:
                 yield from _rule_moves(fusion, name)
             except FuseirError as failure:
@@ -90,7 +90,7 @@ class Candidates:
 
 def _rule_moves(fusion: Fusion, name: str) -> Iterator[tuple[str, float]]:
     sites = [offer.site for offer in islice(driver.offers(fusion, name), _MOST_SITES)]
-    promise = MOST_PROMISE
+    promise = MOST_PROMISE * RULES[name].promise
     if sites and (RULES[name].repeats or not sites[0]):
         yield name, promise
         promise *= _SINGLE_SITE

@@ -9,10 +9,6 @@ from fuseir.ir import Execution, Fusion
 from fuseir.ops.target import Target
 
 _KEYWORDS = {"NVFUSER_ENABLE": "_enable_options", "NVFUSER_DISABLE": "_disable_options"}
-_GENERATED = (
-    *("pointwise", "transpose", "resize", "reduction"),
-    *("inner_persistent", "outer_persistent", "inner_outer_persistent"),
-)
 
 
 class Option(NamedTuple):
@@ -27,13 +23,11 @@ class Option(NamedTuple):
 
 
 OPTIONS = {
-    "NVFUSER_DISABLE=resize_scheduler": Option(date(2025, 3, 19), ("resize", "pad"), 1.0, changes_segments=True),
+    "NVFUSER_DISABLE=resize_scheduler": Option(date(2025, 3, 19), ("resize", "pad"), 0.8, changes_segments=True),
     "NVFUSER_ENABLE=ws_normalization": Option(date(2025, 4, 9), ("inner_outer_persistent",), 1.0),
-    "NVFUSER_ENABLE=tma_pointwise": Option(date(2025, 11, 18), ("pointwise",), 0.5),
-    "NVFUSER_ENABLE=tma_reduction": Option(date(2025, 12, 8), ("reduction",), 0.7),
-    "NVFUSER_ENABLE=tma_inner_persistent": Option(date(2025, 12, 9), ("inner_persistent",), 0.3),
-    "NVFUSER_DISABLE=magic_zero": Option(date.min, _GENERATED, 0.25),
-    "NVFUSER_DISABLE=index_hoist": Option(date.min, _GENERATED, 0.2),
+    "NVFUSER_ENABLE=tma_pointwise": Option(date(2025, 11, 18), ("pointwise",), 0.2),
+    "NVFUSER_ENABLE=tma_reduction": Option(date(2025, 12, 8), ("reduction",), 0.15),
+    "NVFUSER_ENABLE=tma_inner_persistent": Option(date(2025, 12, 9), ("inner_persistent",), 0.1),
 }
 """By their names as steps."""
 

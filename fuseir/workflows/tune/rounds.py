@@ -25,6 +25,8 @@ class Rounds:
         self._contest, self._candidates, self._journal, self._listener = contest, candidates, journal, listener
         self._search = Search(candidates, candidates.results[()].cost)
         self._waiting: deque[Steps] = deque()
+        self._suspects: list[Steps] = []
+        """Candidates with a known hazard. They can't win, so they only get the time that is left, to show a bug."""
         self.resumed = 0
         self.is_exhausted = False
         """Nothing that is worth trying is left."""
@@ -47,7 +49,9 @@ class Rounds:
             jobs = max(1, min(jobs, int(_USABLE_MEMORY / share)))
         running: dict[Future[list[Result]], list[Steps]] = {}
         while True:
-            while len(running) < jobs and deadline - time.monotonic() > _LEAST_SECONDS and (batch := self._batch()):
+            while len(running) < jobs and deadline - time.monotonic() > _LEAST_SECONDS:
+                if not (batch := self._batch() or ([self._suspects.pop(0)] if self._suspects and not running else [])):
+                    break
                 forms = [self._candidates.forms[steps] for steps in batch]
                 running[threads.submit(self._contest.screen, forms, max(deadline - time.monotonic(), 0.1))] = batch
             if not running:
@@ -75,7 +79,7 @@ class Rounds:
         while len(batch) < (_HEAT_SIZE if self._contest.is_timed else 1):
             if (steps := self._waiting.popleft() if self._waiting else self._search.propose()) is None:
                 break
-            batch.append(steps)
+            (self._suspects if self._candidates.hazard(steps) else batch).append(steps)
         return batch
 
     def _take(self, steps: Steps, result: Result) -> None:

@@ -8,12 +8,12 @@ from typing import Protocol
 
 Steps = tuple[str, ...]
 
-NOISE = 0.015
+NOISE = 0.02
 """A step that gains less has not paid."""
 _GREED = 3.0
 """How much less a candidate is worth building on, the further it is behind the best."""
-_IDLE = 0.35
-"""What is left of a candidate's worth for each of its steps that did not pay."""
+_IDLE = 0.25
+"""What is left of a candidate's worth for each of its steps since the last that paid."""
 _TRIED_ELSEWHERE = 0.3
 """What is left of a step's promise once it has been tried on another candidate, and has not paid."""
 _LEAST_WORTH = 0.004
@@ -75,9 +75,11 @@ class Search:
         if level is None:
             self._gains[steps[-1]].append(-1.0)
             return
-        gain = 2 * NOISE if parent.level is None else parent.level - level
+        # To undo a step that did harm is no gain.
+        earlier = (self._nodes[steps[:length]].level for length in range(len(steps)))
+        gain = min((one for one in earlier if one is not None), default=level + 2 * NOISE) - level
         self._gains[steps[-1]].append(gain)
-        self._nodes[steps] = _Node(steps, level, parent.idle + (gain <= NOISE))
+        self._nodes[steps] = _Node(steps, level, parent.idle + 1 if gain <= NOISE else 0)
 
     def _best_move(self) -> tuple[_Node, str] | None:
         least = min((node.level for node in self._nodes.values() if node.level is not None), default=0.0)
