@@ -153,7 +153,15 @@ def _reshape_axes(args: Args, rules: Rules) -> Sequence[Axis]:
     same = 0
     while same < min(len(before), len(after)) and before[same].size == after[same]:
         same += 1
-    return [like(axis) for axis in before[:same]] + [sized(size, "rf") for size in after[same:]]
+    axes = [like(axis) for axis in before[:same]] + [sized(size, "rf") for size in after[same:]]
+    # nvFuser leaves the last axes alone too, so an expanded one among them stays expanded.
+    old = [axis for axis in before[same:] if axis.size != ONE]
+    new = [dim for dim in range(same, len(after)) if after[dim] != ONE]
+    while old and new and old[-1].size == after[new[-1]]:
+        if (axis := old.pop()).is_expanded:
+            axes[new[-1]] = like(axis)
+        new.pop()
+    return axes
 
 
 def remaining_size(x: Tensor, others: Sequence[ScalarValue]) -> ScalarValue:

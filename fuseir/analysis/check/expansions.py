@@ -4,9 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from fuseir.analysis.check.repeats import moved_repeats
 from fuseir.analysis.check.storage import Storage, is_plain_set
+from fuseir.analysis.known import KnownSizes
 from fuseir.ir import Op, Tensor
+from fuseir.ir.arithmetic import product
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
+
+_MOST_NOT_UNROLLED = 8
+"""The longest outer reduction that is often seen to run with no unrolling."""
 
 
 def _is_expanded(tensor: Tensor) -> bool:
@@ -22,8 +27,30 @@ def expanded_reductions(storage: Storage) -> Iterator[Tensor]:
             # The frontend squeezes the broadcast axes, and a sum over expanded ones ends in a product.
             axes = [op.tensors[0].dims[dim] for dim in op.args["dims"]]
             ends_in_product = any(axis.is_expanded for axis in axes) and not _only_selects(op)
-            if any(axis.kind != "b" for axis in axes) and not ends_in_product:
+            if any(axis.kind != "b" for axis in axes) and not ends_in_product and not _is_unrolled(storage, op):
                 yield value
+
+
+def _is_unrolled(storage: Storage, reduction: Op) -> bool:
+    """Whether its kernel can be expected to unroll or vectorize. It then writes the output in a step of its own."""
+    known, dims, reduced = KnownSizes(storage.fusion), reduction.tensors[0].dims, reduction.args["dims"]
+    if any(axis.kind != "b" for axis in dims[max(reduced) + 1 :]):
+        elements = known.number(product([dims[dim].extent for dim in reduced]))
+        return elements is not None and elements > _MOST_NOT_UNROLLED
+    is_even = (known.number(dims[-1].extent) or 1) % 2 == 0
+    return is_even and len(dims) - 1 in reduced and _reads_in_order(storage, reduction)
+
+
+def _reads_in_order(storage: Storage, op: Op) -> bool:
+    """Whether it depends only on contiguous inputs, and on no permute and no resize of a last axis."""
+    for earlier in storage.behind(op.out):
+        resizes_last = has_trait(earlier, Trait.RESIZES) and any(axis.rf for axis in earlier.out.dims[-1:])
+        if resizes_last or (has_trait(earlier, Trait.VIEW) and has_trait(earlier, Trait.READS_ONCE)):
+            return False
+        for layout in (storage.fusion.layouts.get(x.name) for x in earlier.tensors):
+            if layout and (False in layout.contiguity or layout.stride_order):
+                return False
+    return True
 
 
 def expanded_repeats(storage: Storage) -> Iterator[Tensor]:

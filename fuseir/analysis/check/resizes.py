@@ -38,8 +38,9 @@ class Resizes:
             op, before, after, _ = transform
             if transform.is_resize and self._axes.classes(before) == self._axes.classes(after):
                 dim = before[0][1]
-                keeps_size = self._known.same(op.tensors[0].shape[dim], op.out.shape[dim]) is not False
-                if keeps_size and self._known.number(margins(op)[dim][0]) != 0:
+                size, (shift, _) = op.out.shape[dim], margins(op)[dim]
+                keeps_size = self._known.same(op.tensors[0].shape[dim], size) is not False
+                if keeps_size and self._known.number(size) != 1 and self._known.number(shift) != 0:
                     yield op.out
 
     def merged_in_cycles(self) -> Iterator[Tensor]:
@@ -49,10 +50,13 @@ class Resizes:
         axes = self._axes
         for first in axes.transforms:
             for merge in axes.uses(first.after) if first.is_resize else ():
-                if len(merge.before) > 1:
-                    ends = [second.after[0] for second in axes.uses(merge.after) if second.is_resize]
-                    if axes.classes(first.before)[0] in axes.reached_from(ends):
-                        yield merge.op.out
+                seconds = [one for one in axes.uses(merge.after) if one.is_resize and len(merge.before) > 1]
+                back = [one for one in seconds if axes.classes(first.before)[0] in axes.reached_from(one.after)]
+                if any(self._leads_to(first.op, merge.op) and self._leads_to(merge.op, one.op) for one in back):
+                    yield merge.op.out
+
+    def _leads_to(self, earlier: Op, later: Op) -> bool:
+        return earlier in self._storage.behind(later.out)
 
     def lone_rows(self) -> Iterator[Tensor]:
         """Those that keep one position, not the first, of the axis before two whole ones, for pointwise ops.
@@ -62,16 +66,16 @@ class Resizes:
         for op in self._ops:
             x = op.tensors[0]
             inner = [dim for dim, axis in enumerate(x.dims) if axis.kind != "b"][-3:]
-            if len(inner) < 3 or constant(op.out.shape[inner[0]]) != 1 or self._is_rearranged_input(x):
+            if len(inner) < 3 or constant(op.out.shape[inner[0]]) != 1 or self._is_view(x):
                 continue
             cut, *others = ([self._known.number(width) for width in margins(op)[dim]] for dim in inner)
             if cut[0] != 0 and others == [[0, 0], [0, 0]] and self._is_computed_on(op.out, inner[0]):
                 yield op.out
 
-    def _is_rearranged_input(self, x: Tensor) -> bool:
-        """Whether it is a reshape or a permute of an input. torch makes a slice of that, and no kernel."""
-        storage = self._storage
-        return storage.base(x.name) in storage.inputs and storage.original(x.name) not in storage.inputs
+    def _is_view(self, x: Tensor) -> bool:
+        """Whether it is a view of another tensor. No slice of one was seen to go wrong."""
+        made = self._storage.made_by.get(x.name)
+        return made is not None and has_trait(made, Trait.VIEW) and not has_trait(made, Trait.ENDS_SEGMENT)
 
     def _is_computed_on(self, row: Tensor, row_dim: int) -> bool:
         """Whether an arithmetic op reads it, maybe through copies and permutes, and leaves that axis a broadcast."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fuseir.ir import Fusion, Op, Tensor, dtypes
+from fuseir.ir import Fusion, Op, Output, Tensor, dtypes
 from fuseir.ir.graph import live_ops, producers
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
@@ -53,6 +53,10 @@ class Storage:
     def original(self, name: str) -> str:
         """The tensor at the start of a chain of copies."""
         return self._originals.get(name, name)
+
+    def behind(self, value: Tensor) -> list[Op]:
+        """The ops that a tensor depends on, with the one that makes it."""
+        return live_ops(self.fusion._replace(outputs=(Output(value),)))
 
     def updates(self) -> list[tuple[int, Tensor, str]]:
         """Each in-place update: its position among the outputs, its value and its target."""

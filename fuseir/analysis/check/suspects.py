@@ -24,7 +24,7 @@ class Suspect(NamedTuple):
     last_sound: str | None
     """The newest build that was tried and gives no wrong result for the pattern's smallest form."""
     first_wrong: str
-    """The build that was tried next. It gets that form wrong, and so does each later one that was tried."""
+    """The build that was tried next. It gets that form wrong, and each later one tried does so too, or raises."""
     workaround: str
     """What cures that form in the newest build."""
 
@@ -84,8 +84,8 @@ SUSPECTS = (
 def _evidence(suspect: Suspect) -> str:
     sound = f"; {suspect.last_sound} gives no wrong result" if suspect.last_sound else ""
     return (
-        f"The smallest such fusion fails in each build tried from {suspect.first_wrong} to {NEWEST_TRIED}{sound}. "
-        f"In the newest, it is right with {suspect.workaround}"
+        f"On the CPU device, the smallest such fusion fails in each build tried from {suspect.first_wrong} to "
+        f"{NEWEST_TRIED}{sound}. In the newest, it is right with {suspect.workaround}"
     )
 
 
@@ -98,5 +98,5 @@ def suspicions(storage: Storage, release: str) -> Iterator[Diagnostic]:
         if suspect.last_sound is None or last_day > day_of(suspect.last_sound):
             for name in dict.fromkeys(tensor.name for tensor in suspect.pattern(storage)):
                 effect = suspect.effect.format(name)
-                message = f"in nvFuser {release}, {effect}. {_evidence(suspect)}; `fuseir run --on cpu` tests this one"
+                message = f"in nvFuser {release}, {effect}. {_evidence(suspect)}. `fuseir run --on cpu` tests yours"
                 yield warning(suspect.code, message, storage.made_by[name].line, name)
