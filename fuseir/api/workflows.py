@@ -104,9 +104,11 @@ def rewrite(
     asked = {"pad-hoist": pad_hoist, "fix-rfactor": fix_rfactor, "insert-sets": insert_sets, "remove-sets": remove_sets}
     flags, chosen = [name for name in asked if asked[name]], [rules] if isinstance(rules, str) else rules
     probing = _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
-    result, said = rewrite(selection_of(fusion, inputs), flags, probing, Caller(progress), verify, rules=chosen)
+    caller = Caller(progress)
+    result, said = rewrite(selection_of(fusion, inputs), flags, probing, caller, verify, rules=chosen)
     if failure := first_error(said):
         raise FuseirError.of(failure)
+    caller.say(said[-1:])
     return result.fusion
 
 

@@ -79,6 +79,7 @@ def rewrite(
         raise typer.Exit(1)
     values = {"tensors": tensors, "tensors_file": selection.inputs if selection.segment is None else None}
     writing.write_fusion(fusion, source, format, output, api=probing.api, release=nvfuser, diagnostics=said, **values)
+    terminal.say(said[-1:], source)
 
 
 def _tune(

@@ -16,6 +16,8 @@ class Step(NamedTuple):
     line: int | None = None
     """The source line of the op that it is about."""
     fired: bool = True
+    is_caution: bool = False
+    """It held back for nvFuser's sake, which the user hears of without `--explain`."""
 
 
 class Candidate(NamedTuple):

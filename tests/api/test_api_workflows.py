@@ -166,7 +166,8 @@ def test_two_real_releases_are_compared_and_a_rewrite_is_verified_in_one():
     assert not difference.same and difference.before == f"{real.OLD} (segmented)"
     events = []
     api.rewrite(api.read(CORPORA / "cat_sum.py"), pad_hoist=True, nvfuser=real.NEWEST, progress=events.append)
-    assert "before, 1 segment (reduction) after" in str(events[-1])
+    assert "before, 1 segment (reduction) after" in str(events[-2])
+    assert "3 kernels before and 1 after" in str(events[-1])
 
 
 @pytest.mark.gpu

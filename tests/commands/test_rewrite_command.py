@@ -31,7 +31,7 @@ def test_each_format_holds_the_hoisted_fusion(fuseir, format):
 def test_json_still_takes_other_sizes(fuseir, tmp_path):
     hoisted, given, saved = (tmp_path / name for name in ("hoisted.json", "inputs.pt", "saved.pt"))
     assert fuseir("rewrite", ROOT / "corpora/cat_relu.py", "--pad-hoist", "--verify", "--json", "-o", hoisted).code == 0
-    assert [found["code"] for found in json.loads(hoisted.read_text())["diagnostics"]] == ["verified"]
+    assert [found["code"] for found in json.loads(hoisted.read_text())["diagnostics"]] == ["verified", "rewritten"]
     assert (
         read_text(hoisted.read_text())[0].examples == read_text((ROOT / "corpora/cat_relu.py").read_text())[0].examples
     )

@@ -41,7 +41,7 @@ def test_a_hazard_is_found_and_gets_only_the_ops_that_it_needs(name):
 def test_a_safe_fusion_is_left_alone(name):
     fusion = fusion_of(SAFE[name])
     assert findings(fusion) == []
-    assert insert_sets(fusion) == (fusion, (), ())
+    assert insert_sets(fusion) == (fusion, (), (), ())
 
 
 def test_a_scan_is_written_by_a_kernel_of_its_own():

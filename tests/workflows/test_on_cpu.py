@@ -52,7 +52,7 @@ def test_verify_fails_where_only_nvfuser_gets_the_rewritten_fusion_wrong(fuseir,
     # The same values by another route, which nvFuser gets right.
     sound = WRONG.read_text().replace("[doubled,", "[fd.ops.segment_set(doubled),")
     rewritten = driver.rewrite(api.read(WRONG), [])
-    monkeypatch.setattr(driver, "rewrite", lambda fusion, rules: rewritten)
+    monkeypatch.setattr(driver, "rewrite", lambda *_: rewritten)
     ran = fuseir("rewrite", "--remove-sets", "--verify", "--nvfuser", real.release().name, stdin=sound)
     assert (ran.code, ran.out) == (1, "")
     assert "on CPU as H100: " in ran.err and "mismatch (values differ from torch) after [segments]\n  output" in ran.err

@@ -74,11 +74,11 @@ def stops(fusion: Fusion, plan: Plan) -> tuple[Step, ...]:
         if op.kind == "pad" and op.out.name in asked:
             request, x = asked[op.out.name], op.args["x"]
             if x.name not in plan.context.made_by:
-                message = f"{op.summary} is on the input {x.name}"
+                steps.append(Step("pad-hoist", f"{op.summary} is on the input {x.name}", op.line, fired=False))
             else:
                 why = request if isinstance(request, str) else plan.stop(request)
-                message = f"{op.summary} stops at {x.name}: {why}"
-            steps.append(Step("pad-hoist", message, op.line, fired=False))
+                message, is_caution = f"{op.summary} stops at {x.name}: {why}", why == plan.barred.get(x.name, "")
+                steps.append(Step("held-back" if is_caution else "pad-hoist", message, op.line, False, is_caution))
     return tuple(steps)
 
 

@@ -1,6 +1,7 @@
 """Decides how far each pad moves, in one sweep from the outputs to the inputs."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from fuseir.ir import Const, Fusion, Op
 from fuseir.rewrite.pads import fills, pass_axes, pass_pointwise
@@ -16,10 +17,13 @@ class Plan:
     """How far each pad moves. An op that another user keeps is not replayed, so nothing is computed twice.
 
     With `only`, the pad or the cat that makes that tensor moves, and takes with it those that it meets.
+    `barred` has the tensors whose ops no pad may pass, each with the reason.
     """
 
-    def __init__(self, fusion: Fusion, context: Context, only: str | None = None) -> None:
-        self.context, self._only = context, only
+    def __init__(
+        self, fusion: Fusion, context: Context, only: str | None = None, barred: Mapping[str, Stop] = {}
+    ) -> None:
+        self.context, self.barred, self._only = context, barred, only
         self.moves: dict[Request, Move] = {}
         self.stops: dict[Request, Stop] = {}
         self.same_as: dict[Request, Request] = {}
@@ -124,7 +128,7 @@ class Plan:
             return f"the {op.assumed[0]} of {op.summary} is not known"
         if len(requests) > MOST_REPLAYS:
             return f"{op.out.name} is padded in {len(requests)} ways, and each would need a copy of its op"
-        return None
+        return self.barred.get(op.out.name)
 
     def _apply(self, op: Op, request: Request) -> Move | Stop:
         if op.kind == "pad":
