@@ -7,9 +7,9 @@ from typing import Any
 
 from fuseir.analysis.check.storage import is_plain_set
 from fuseir.analysis.validate import Valid
-from fuseir.ir import Op, Tensor, dtypes, integer
+from fuseir.ir import Op, Tensor, integer
 from fuseir.ir.arithmetic import constant
-from fuseir.ops.resize import padded_dims, width_pairs, zero_of
+from fuseir.ops.resize import padded_dims, width_pairs
 from fuseir.rewrite.rule import Candidate, Step
 from fuseir.rewrite.shapes.cats import JOIN, adds_zeros, is_same_size, offsets
 from fuseir.rewrite.shapes.draft import Draft, pattern
@@ -21,9 +21,11 @@ from fuseir.rewrite.shapes.views import (
     expanded,
     flagged,
     has_expanded,
+    is_unit,
     is_upcast,
     number,
     numbers,
+    plus_zero,
     redone,
     reshaped,
     sliced,
@@ -147,10 +149,10 @@ def _is_all_zeros(draft: Draft, x: Any) -> bool:
 
 @pattern(RULE, "put the number 0 for a tensor of zeros in {}", "add")
 def _adds_zeros(draft: Draft, op: Op) -> Any:
-    # The add stays, since it turns -0.0 into 0.0. As a tensor, the zeros tie all their users into one kernel.
+    # As a tensor, the zeros tie all their users into one kernel.
     for x, other in ((op.args["a"], op.args["b"]), (op.args["b"], op.args["a"])):
         if isinstance(x, Tensor) and _is_all_zeros(draft, other):
-            return draft.add("add", a=x, b=zero_of(x.dtype))
+            return plus_zero(draft, x)
     return None
 
 
@@ -210,15 +212,27 @@ def _reshape_back(draft: Draft, op: Op) -> Any:
     return redone(draft, chain, made.args["x"]) if made and is_undone else None
 
 
+def _has_one_term(op: Op) -> bool:
+    is_sum = op.args["op"] == "add" and constant(op.args["init"]) == 0
+    return is_sum and all(is_unit(op.args["x"].dims[dim]) for dim in op.args["dims"])
+
+
 @pattern(RULE, "cancelled {}, which has one term, against the broadcast before it", "reduction")
-def _sum_of_one(draft: Draft, op: Op) -> Any:
+def _sum_of_broadcast(draft: Draft, op: Op) -> Any:
     x, dims = op.args["x"], op.args["dims"]
     made = draft.maker(behind_unary(draft, x)[0], "broadcast")
-    if not made or not set(dims) <= set(flagged(made)) or op.args["op"] != "add" or constant(op.args["init"]) != 0:
-        return None
-    term = squeezed(draft, x, dims)
-    # A sum starts from 0.0, so it never gives -0.0.
-    return term if dtypes.category(x.dtype) == dtypes.INTEGER else draft.add("add", a=term, b=zero_of(x.dtype))
+    is_undone = made and _has_one_term(op) and set(dims) <= set(flagged(made))
+    return plus_zero(draft, squeezed(draft, x, dims)) if is_undone else None
+
+
+@pattern(RULE, "cancelled {} against the op that removed those axes", "broadcast")
+def _broadcast_back(draft: Draft, op: Op) -> Any:
+    made, dims = draft.maker(op.args["x"], "squeeze", "reduction"), flagged(op)
+    if made and made.kind == "squeeze":
+        x = made.args["x"]
+        return x if flagged(made) == dims and all(is_unit(x.dims[dim]) for dim in dims) else None
+    is_undone = made and _has_one_term(made) and sorted(made.args["dims"]) == dims
+    return plus_zero(draft, made.args["x"]) if made and is_undone else None
 
 
 @pattern(RULE, "moved {} into the parts of a cat, which it only stacks", "reshape")
@@ -259,7 +273,8 @@ CANCELLING = (
     _reshape_of_reshape,
     _squeeze_of_broadcast,
     _reshape_back,
-    _sum_of_one,
+    _sum_of_broadcast,
+    _broadcast_back,
     _reshape_of_stack,
     _cast_of_cast,
 )

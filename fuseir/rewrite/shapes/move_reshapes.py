@@ -81,12 +81,17 @@ def _splits(draft: Draft) -> dict[str, Regrouping]:
             members[op.out.name] = op.args["x"].name
     read = {x.name for op in draft.ops if op.out.name in members for x in op.tensors}
     chosen: dict[str, Regrouping] = {}
+    factors: dict[tuple[str, int], list[int]] = {}
     torn = set()
     for op in draft.ops:
         for coarse, split in _coarse_sides(draft, op, read):
             root = regions.root(coarse.name)
-            if chosen.setdefault(root, split) != split:
-                torn.add(root)
+            chosen.setdefault(root, split)
+            for (dim,), finer in split.groups:
+                sizes = [split.after[at] for at in finer]
+                # A split of another axis waits for the next round. Two of one axis would undo each other.
+                if len(sizes) > 1 and factors.setdefault((root, dim), sizes) != sizes:
+                    torn.add(root)
     roots = {name: regions.root(member) for name, member in members.items()}
     return {name: chosen[root] for name, root in roots.items() if root in chosen and root not in torn}
 

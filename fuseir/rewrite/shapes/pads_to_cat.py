@@ -5,14 +5,14 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from fuseir.analysis.validate import Valid
-from fuseir.ir import Op, Tensor, dtypes
-from fuseir.ops.resize import padded_dims, width_pairs, zero_of
+from fuseir.ir import Op, Tensor
+from fuseir.ops.resize import padded_dims, width_pairs
 from fuseir.rewrite.rule import Candidate, Step
 from fuseir.rewrite.shapes.cancel_views import CANCELLING
 from fuseir.rewrite.shapes.cats import adds_zeros
 from fuseir.rewrite.shapes.draft import Draft, pattern
 from fuseir.rewrite.shapes.offer import offer_patterns
-from fuseir.rewrite.shapes.views import is_upcast, number
+from fuseir.rewrite.shapes.views import is_upcast, number, plus_zero
 
 RULE = "pads-to-cat"
 
@@ -70,9 +70,7 @@ def _sum_of_pads(draft: Draft, op: Op) -> Any:
 def _joined(draft: Draft, parts: list[Tensor], dim: int, dtype: str) -> Tensor:
     if len({part.dtype for part in parts}) > 1:
         parts = [draft.add("cast", x=part, dtype=dtype) for part in parts]
-    joined = draft.add("cast", x=draft.join(parts, dim), dtype=dtype)
-    # Each element met a zero in the sum, which turned -0.0 into 0.0.
-    return joined if dtypes.category(dtype) == dtypes.INTEGER else draft.add("add", a=joined, b=zero_of(dtype))
+    return plus_zero(draft, draft.add("cast", x=draft.join(parts, dim), dtype=dtype))
 
 
 def pads_to_cat(fusion: Valid) -> Iterator[Candidate | Step]:

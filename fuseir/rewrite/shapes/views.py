@@ -9,6 +9,7 @@ from fuseir.ir.arithmetic import constant
 from fuseir.ops import has_trait
 from fuseir.ops.inference import Mismatch
 from fuseir.ops.refit import axis_groups
+from fuseir.ops.resize import zero_of
 from fuseir.ops.traits import Trait
 from fuseir.rewrite.shapes.cats import is_same_size
 from fuseir.rewrite.shapes.draft import ARITHMETIC, Draft
@@ -99,6 +100,11 @@ def unexpanded(draft: Draft, x: Tensor, dims: Collection[int]) -> Tensor:
     if any(number(x.shape[dim]) == 0 for dim in dims):
         raise Mismatch("an axis is empty")
     return squeezed(draft, x, dims)
+
+
+def plus_zero(draft: Draft, x: Tensor) -> Tensor:
+    """What is left of a sum whose other terms were zeros: it turns -0.0 into 0.0."""
+    return x if dtypes.category(x.dtype) == dtypes.INTEGER else draft.add("add", a=x, b=zero_of(x.dtype))
 
 
 def flagged(op: Op) -> list[int]:
