@@ -57,6 +57,10 @@ def _steady_arithmetic() -> Any:
 def _sprinkled(value: Any, specials: Sequence[float], generator: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
+    stored = value[tuple(slice(None) if step else slice(1) for step in value.stride())]
+    if stored.shape != value.shape:
+        # A rule may read an expanded axis at any one position.
+        return _sprinkled(stored, specials, generator).expand(value.shape)
     if value.is_complex():
         return torch.complex(*(_sprinkled(part, specials, generator) for part in (value.real, value.imag)))
     if not value.is_floating_point() or str(value.dtype).removeprefix("torch.") in dtypes.UNPACKED:
