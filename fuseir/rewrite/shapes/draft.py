@@ -1,4 +1,4 @@
-"""Applies local patterns all over a fusion, and turns what they leave into one edit."""
+"""Applies local patterns all over a fusion."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -66,19 +66,19 @@ class Draft:
     def __init__(self, fusion: Fusion, pinned: Collection[str] = ()) -> None:
         self.fusion, self.editor = fusion, Editor(fusion, prune=True)
         self.steps: list[Step] = []
-        self._given = {value.name for value in defined(fusion)}
-        self._given_ops = producers(fusion.ops)
+        self.given = {value.name for value in defined(fusion)}
+        self.given_ops = producers(fusion.ops)
         self._pinned = set(pinned)
-        self._successors: dict[str, Tensor] = {}
+        self.successors: dict[str, Tensor] = {}
         self._work_left = _WORK_PER_OP * (len(fusion.ops) + 20)
         live = live_ops(fusion)
         self._readers = Counter(name for op in live for name in op.uses) + Counter(
             out.value.name for out in fusion.outputs
         )
         self.ops = [self._entered(op) for op in live if op.results]
-        self._scalars = [op for op in live if not op.results]
+        self.scalars = [op for op in live if not op.results]
         """Kept apart, since a size that no op needs now may be needed by the next that is built."""
-        self._pinned.update(x.name for op in self._scalars for x in op.tensors)
+        self._pinned.update(x.name for op in self.scalars for x in op.tensors)
         self._made_by: dict[str, Op] = {}
         self.uses: Counter[str] = Counter()
         """How often each tensor is read or returned. While patterns run, it may count too many."""
@@ -87,7 +87,7 @@ class Draft:
     def _entered(self, op: Op) -> Op:
         if op.kind == "cat":
             owns_pads = all(self._readers[x.name] == 1 for x in op.tensors)
-            if owns_pads and (join := as_join(op, self._given_ops)):
+            if owns_pads and (join := as_join(op, self.given_ops)):
                 return join
             self._pinned.update(x.name for x in op.tensors)
         if op.assumed:
@@ -97,7 +97,7 @@ class Draft:
 
     def _tidy(self) -> None:
         outputs = tuple(output._replace(value=self.current(output.value)) for output in self.fusion.outputs)
-        live = live_ops(self.fusion._replace(ops=(*self._scalars, *self.ops), outputs=outputs))
+        live = live_ops(self.fusion._replace(ops=(*self.scalars, *self.ops), outputs=outputs))
         self.ops = [op for op in live if op.results]
         self._made_by = producers(self.ops)
         self.uses = Counter(x.name for op in self.ops for x in op.tensors)
@@ -110,8 +110,8 @@ class Draft:
 
     def current(self, value: Any) -> Any:
         """What now stands for a value."""
-        while isinstance(value, Tensor) and value.name in self._successors:
-            value = self._successors[value.name]
+        while isinstance(value, Tensor) and value.name in self.successors:
+            value = self.successors[value.name]
         return value
 
     def maker(self, x: Any, *kinds: str) -> Op | None:
@@ -123,7 +123,7 @@ class Draft:
         return x.name not in self._made_by and not self.is_new(x)
 
     def is_new(self, x: Tensor) -> bool:
-        return x.name not in self._given
+        return x.name not in self.given
 
     def add(self, kind: str, /, **args: Any) -> Tensor:
         made: Tensor = self.editor.add(kind, **args)
@@ -176,7 +176,7 @@ class Draft:
                     seen.setdefault(key, op.out)
                     found = self._replacement(op, patterns)
             built, self.editor.ops = self.editor.ops, []
-            self._scalars += [new for new in built if not new.results]
+            self.scalars += [new for new in built if not new.results]
             if found is None:
                 self.ops.append(op)
                 self._made_by.update((value.name, op) for value in op.outputs)
@@ -184,7 +184,7 @@ class Draft:
             self._work_left -= len(built) + 1
             if self._work_left < 0:
                 raise TooMuchWork
-            changed, self._successors[op.out.name] = True, found
+            changed, self.successors[op.out.name] = True, found
             self.uses[found.name] += self.uses[op.out.name]
             self.uses.subtract(x.name for x in op.tensors)
             self.uses.update(x.name for new in built for x in new.tensors)
@@ -217,58 +217,3 @@ class Draft:
     def _record(self, op: Op, rule: str, message: str) -> None:
         if not self.is_new(op.out):
             self.steps.append(Step(rule, message.format(_summary(op)), op.line))
-
-    def finish(self) -> Editor:
-        """The edit that turns the given fusion into this one."""
-        editor, outputs = self.editor, self._distinct_outputs()
-        ops = [*(op.map_operands(self.current) for op in self._scalars), *self.ops, *editor.ops]
-        names = self._inherited_names(outputs)
-        editor.ops = []
-        for op in ops:
-            if op.kind == JOIN:
-                self._spell_out(op)
-            else:
-                editor.ops.append(op)
-
-        def named(value: Any) -> Any:
-            return value._replace(name=names.get(value.name, value.name)) if isinstance(value, Tensor) else value
-
-        editor.ops = [op.map_operands(named)._replace(outputs=tuple(map(named, op.outputs))) for op in editor.ops]
-        editor.outputs = [old._replace(value=named(outputs[old.value.name])) for old in self.fusion.outputs]
-        editor.domains.clear()
-        for op in self.fusion.ops:
-            editor.erase(op)
-        return editor
-
-    def _distinct_outputs(self) -> dict[str, Any]:
-        """What stands for each output. One that has become an input or another output gets a set."""
-        values = {output.value.name: output.value for output in self.fusion.outputs}
-        taken = {*values, *(value.name for value in self.fusion.inputs)}
-        for name, value in values.items():
-            if (new := self.current(value)).name != name:
-                values[name] = self.add("set", x=new) if new.name in taken else new
-                taken.add(new.name)
-        return values
-
-    def _inherited_names(self, outputs: dict[str, Any]) -> dict[str, str]:
-        """For each new tensor that replaces a given one, that one's name."""
-        heirs = {
-            self.current(new).name: old
-            for old, new in reversed(self._successors.items())
-            if old in self._given and old not in outputs
-        }
-        heirs = {new: old for new, old in heirs.items() if new not in self._given}
-        return heirs | {new.name: old for old, new in outputs.items()}
-
-    def _spell_out(self, join: Op) -> None:
-        """Add a join's pads and cat. One that was given keeps its own."""
-        editor, parts = self.editor, join.args["parts"]
-        if self.is_new(join.out):
-            editor.line = join.line
-            add_cat(editor, parts, join.args["dim"])
-            editor.ops[-1] = editor.ops[-1]._replace(outputs=join.outputs)
-            return
-        cat = self._given_ops[join.out.name]
-        pads = [self._given_ops[x.name] for x in cat.args["xs"]]
-        editor.ops += [pad._replace(args={**pad.args, "x": part}) for pad, part in zip(pads, parts, strict=True)]
-        editor.ops.append(cat)

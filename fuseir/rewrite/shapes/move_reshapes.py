@@ -1,5 +1,6 @@
 """Moves reshapes out from between computations, by computing in the shape that has more axes."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -96,14 +97,21 @@ def _splits(draft: Draft) -> dict[str, Regrouping]:
     return {name: chosen[root] for name, root in roots.items() if root in chosen and root not in torn}
 
 
+def _census(draft: Draft) -> Counter[object]:
+    return Counter((op.kind, op.out.shape) for op in draft.ops)
+
+
 def _edit(draft: Draft) -> bool:
     draft.run(*CANCELLING)
     rounds = 0
     while rounds < _MOST_ROUNDS:
-        find = partial(_refined, _splits(draft))
+        find, before = partial(_refined, _splits(draft)), _census(draft)
         if not draft.run(Pattern(find, (ARITHMETIC, "reduction"), RULE, "did {} in the shape that has more axes")):
             break
         draft.run(*CANCELLING, *CASTS)
+        # Where a neighbour could not follow, tidying has undone the move.
+        if _census(draft) == before:
+            break
         rounds += 1
     return rounds > 0
 

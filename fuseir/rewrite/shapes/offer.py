@@ -7,6 +7,7 @@ from fuseir.analysis.check.storage import Storage
 from fuseir.ir import Fusion
 from fuseir.rewrite.rule import Candidate, Step
 from fuseir.rewrite.shapes.draft import Draft, Pattern, TooMuchWork
+from fuseir.rewrite.shapes.finish import finish
 
 
 def _views_behind(storage: Storage, name: str | None) -> Iterator[str]:
@@ -46,7 +47,7 @@ def offer(rule: str, fusion: Fusion, edit: Callable[[Draft], bool]) -> Iterator[
         except TooMuchWork:
             yield Step(rule, "left the fusion as it is, since the result would have far more ops", fired=False)
             return
-        editor = draft.finish()
+        editor = finish(draft)
         changed = {at for pair in _sharers(Storage(editor.finish())) ^ sharers for at in pair if isinstance(at, int)}
         if not changed:
             yield Candidate(editor, draft.steps)
