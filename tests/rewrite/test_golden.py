@@ -1,6 +1,6 @@
 """Each rule's golden pairs, in golden/NAME/. FUSEIR_UPDATE_GOLDEN=1 writes the expected sides anew.
 
-CASE.before.txt is a script, whose line `# site: T5` picks a site. A rule must leave a CASE that starts with `stays_`.
+CASE.before.txt is a dump, or a script whose line `# site: T5` picks a site. A rule must leave each `stays_` CASE.
 """
 
 import os
@@ -14,8 +14,6 @@ from fuseir.analysis.sizes import sized
 from fuseir.emit.script import emit_script
 from fuseir.read import read_text
 from fuseir.rewrite.driver import RULES, apply_rule
-
-_TESTED_ELSEWHERE = ("fix-rfactor", "remove-sets", "insert-sets")
 
 
 def case_of(path):
@@ -40,7 +38,7 @@ def test_golden_pair(path):
     assert verify(before, result.fusion, reorders_sums=result.reorders_sums).difference is None
 
 
-@pytest.mark.parametrize("name", [name for name in RULES if name not in _TESTED_ELSEWHERE])
+@pytest.mark.parametrize("name", RULES)
 def test_a_rule_has_both_kinds_of_pair_and_its_docs(name):
     assert {path.name.startswith("stays_") for path in GOLDEN.glob(f"{name}/*.before.txt")} == {True, False}
-    assert f"`{name}`" in (GOLDEN.parents[2] / "docs/rules.md").read_text()
+    assert f"\n| `{name}` |" in (GOLDEN.parents[2] / "docs/rules.md").read_text()
