@@ -73,7 +73,8 @@ class Search:
         self._proposed.add(frozenset(steps))
         self._begun.add(steps[-1])
         if level is None:
-            self._gains[steps[-1]].append(-1.0)
+            # If the fusion failed before the step too, that says nothing of the step.
+            self._gains[steps[-1]] += [] if parent.level is None else [-1.0]
             return
         # To undo a step that did harm is no gain.
         earlier = (self._nodes[steps[:length]].level for length in range(len(steps)))
