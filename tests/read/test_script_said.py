@@ -118,6 +118,12 @@ def test_what_is_not_read_around_a_fusion_is_a_warning(before, after, wanted):
     assert [op.kind for op in fusion.ops] == ["exp"] and found == [wanted]
 
 
+@pytest.mark.parametrize(("call", "severity"), [("randint(-3, 4, shape", "note"), ("arange(10**6", "warning")])
+def test_other_floats_matter_less_in_place_of_random_ones(call, severity):
+    (fusion,) = read_text(f"{SET_UP}x = torch.{call}, dtype=torch.float32, device='cuda')\n{DEFINE}{RUN}")
+    assert [found.severity for found in fusion.diagnostics if found.code == "assumed-values"] == [severity]
+
+
 @pytest.mark.parametrize("gap", ["...", "# ...", "# (40 more ops omitted)", "# <snip>"])
 def test_a_gap_in_a_definition_is_a_warning(gap):
     assert said(SET_UP + DEFINE.replace("    fd.add", f"    {gap}\n    fd.add"))[1] == [("elided", 5)]

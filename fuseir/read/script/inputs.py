@@ -68,7 +68,7 @@ class Inputs(Classes):
         tensor = self.described(source) if source else TorchTensor(made)  # type: ignore[arg-type]
         caveats = tensor.caveats
         if isinstance(made, Inexact):
-            before = tensor.example if source else made.example._replace(data=())
+            before = tensor.example if source else made.example._replace(data=None if made.was_drawn else ())
             caveats = caveats or (_unknown_values(self.unknown(self.call_node), before),)  # type: ignore[arg-type]
             made = made.example
         return (

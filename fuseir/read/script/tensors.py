@@ -32,6 +32,8 @@ class Inexact(NamedTuple):
     """A tensor whose sizes, strides and dtype are right, and whose elements cannot be described."""
 
     example: Example
+    was_drawn: bool = False
+    """The elements were random, only in another way."""
 
 
 Made = Example | Inexact
@@ -202,7 +204,7 @@ def _randint(*args: Any, dtype: str | None, default: str, **named: Any) -> Made:
     if given.keys() - {"low"} != {"high", "size"} or given.get("low", 0) >= given["high"]:
         raise TypeError("these are not its arguments")
     made = uniform(_new([given["size"]], dtype or "int64"), given.get("low", 0), given["high"])
-    return made if _category(made) <= dtypes.INTEGER else Inexact(made)
+    return made if _category(made) <= dtypes.INTEGER else Inexact(made, was_drawn=True)
 
 
 def _make_tensor(
