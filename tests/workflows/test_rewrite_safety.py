@@ -30,8 +30,8 @@ T1 = fd.ops.sum(T0, [1])
 fd.add_output(fd.ops.neg(T1))
 """
 LARGE = """
-x = fd.define_tensor([8192, 4096], True)
-fd.add_output(fd.ops.abs(fd.ops.reshape(fd.ops.neg(x), [8192, 64, 64])))
+x, y, z = (fd.define_tensor(shape, True) for shape in ([2048, 2048], [2048, 2048], [2048, 32, 64]))
+fd.add_output(fd.ops.mul(fd.ops.reshape(fd.ops.add(x, y), [2048, 32, 64]), z))
 """
 CORNERS = """
 x = fd.define_tensor([1, 8, 1], True)
@@ -85,7 +85,7 @@ def test_a_result_that_nvfuser_gets_wrong_is_not_written(fuseir):
 @pytest.mark.release
 def test_more_kernels_are_a_warning_and_values_are_compared(fuseir):
     real.release()
-    ran = fuseir("rewrite", "--rule=insert-segment-set=T1", "--on", "cpu", "--nvfuser", real.NEWEST, stdin=repro(CHAIN))
+    ran = fuseir("rewrite", "--rule=insert-segment-set", "--on", "cpu", "--nvfuser", real.NEWEST, stdin=repro(CHAIN))
     assert ran.code == 0 and codes(ran, "warning") == ["more-kernels"]
     assert "agree with torch both times, and are equal to each other" in ran.err
     assert "1 kernel before and 2 after; verified on torch and in nvFuser" in ran.err.splitlines()[-1]
