@@ -25,13 +25,8 @@ ROOT = Path(__file__).parents[2]
 CAT = ROOT / "corpora/cat_relu.py"
 REPEAT = ROOT / "tests/rewrite/golden/pad-hoist/stays_repeat_would_be_moved.before.txt"
 CHAIN = """
-T0 = fd.define_tensor([64, 128], True)
-T1 = fd.ops.sum(T0, [1])
-fd.add_output(fd.ops.neg(T1))
-"""
-LARGE = """
-x, y, z = (fd.define_tensor(shape, True) for shape in ([2048, 2048], [2048, 2048], [2048, 32, 64]))
-fd.add_output(fd.ops.mul(fd.ops.reshape(fd.ops.add(x, y), [2048, 32, 64]), z))
+x, y, z = (fd.define_tensor(shape, True) for shape in ([{rows}, 2048], [{rows}, 2048], [{rows}, 32, 64]))
+fd.add_output(fd.ops.mul(fd.ops.reshape(fd.ops.add(x, y), [{rows}, 32, 64]), z))
 """
 CORNERS = """
 x = fd.define_tensor([1, 8, 1], True)
@@ -84,8 +79,8 @@ def test_a_result_that_nvfuser_gets_wrong_is_not_written(fuseir):
 
 @pytest.mark.release
 def test_more_kernels_are_a_warning_and_values_are_compared(fuseir):
-    real.release()
-    ran = fuseir("rewrite", "--rule=insert-segment-set", "--on", "cpu", "--nvfuser", real.NEWEST, stdin=repro(CHAIN))
+    flags = "--on", "cpu", "--nvfuser", real.release().name
+    ran = fuseir("rewrite", "--rule=insert-segment-set", *flags, stdin=repro(CHAIN.format(rows=2)))
     assert ran.code == 0 and codes(ran, "warning") == ["more-kernels"]
     assert "agree with torch both times, and are equal to each other" in ran.err
     assert "1 kernel before and 2 after; verified on torch and in nvFuser" in ran.err.splitlines()[-1]
@@ -94,7 +89,7 @@ def test_more_kernels_are_a_warning_and_values_are_compared(fuseir):
 @pytest.mark.gpu
 def test_a_real_loss_is_a_warning_and_a_real_gain_is_none(fuseir):
     real.require_gpu("it times kernels")
-    loss = fuseir("rewrite", "--rule=insert-segment-set", *real.value_flags(), stdin=repro(LARGE))
+    loss = fuseir("rewrite", "--rule=insert-segment-set", *real.value_flags(), stdin=repro(CHAIN.format(rows=2048)))
     assert loss.code == 0 and codes(loss, "warning") == ["more-kernels", "slower"], loss.err
     gain = fuseir("rewrite", "--rule=remove-segment-set", *real.value_flags(), stdin=loss.out)
     assert gain.code == 0 and codes(gain, "warning") == [], gain.err
