@@ -70,10 +70,13 @@ def _expanded_beside_real(ops: Sequence[Op], axes: _Axes) -> Iterator[list[Op]]:
 
 
 def _padded_and_stretched(ops: Sequence[Op], axes: _Axes) -> Iterator[list[Op]]:
-    """A broadcast axis that is both padded and stretched to one axis leaves that loop with no concrete axis."""
-    stretched = {axes.classes(pair) for pair in axes.stretches()}
+    """A broadcast axis that gets into one loop both by a pad and by a stretch leaves it with no concrete axis."""
+    stretched: defaultdict[Dim, list[Dim]] = defaultdict(list)
+    for source, over in map(axes.classes, axes.stretches()):
+        stretched[source].append(over)
     for resize in axes.resizes:
-        if axes.classes(resize.before + resize.after) in stretched:
+        over_which = stretched.get(axes.classes(resize.before)[0])
+        if over_which and axes.reached_from(over_which) & axes.reached_from(resize.after):
             yield [resize.op]
 
 
@@ -122,7 +125,7 @@ def _twin_reductions(ops: Sequence[Op], axes: _Axes) -> Iterator[list[Op]]:
 _FORMS = {
     "a reduction keeps an expanded axis, which is lost if a kernel ends there": _expanded_reductions,
     "an expanded axis and a real one are padded alike and then meet": _expanded_beside_real,
-    "a broadcast axis is padded, and is also broadcast over the result": _padded_and_stretched,
+    "a broadcast axis is padded, and is also broadcast over the result or over what leads to it": _padded_and_stretched,
     "one pad widens a broadcast axis and another, and is then broadcast": _corners_in_broadcasts,
     "two like reductions read one tensor, one of them through a pad or a slice": _twin_reductions,
 }

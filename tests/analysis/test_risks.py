@@ -29,6 +29,14 @@ FORMS = {
         "ops.add(ops.pad(row, [0, 0, 2, 0]), row)",
         "ops.add(ops.pad(row, [0, 0, 2, 0]), tensor(1, 16))",
     ),
+    "is also broadcast over": (
+        "ops.add(ops.pad(ops.pad(row, [0, 0, 2, 0]), [0, 0, 0, 2]), row)",
+        "ops.add(ops.pad(ops.pad(row, [0, 0, 2, 0]), [0, 0, 0, 2]), tensor(1, 16))",
+    ),
+    "or over what leads to it": (
+        "ops.add(ops.pad(square, [8, 0]), ops.permute(ops.pad(square, [0, 0, 0, 8]), [1, 0]))",
+        "ops.add(ops.pad(square, [8, 0]), ops.permute(ops.pad(expand(tensor(8), [8, 8], [0]), [0, 0, 0, 8]), [1, 0]))",
+    ),
     "and is then broadcast": (
         "ops.add(ops.pad(tensor(1, 8, 1), [0, 1, 1, 0]), tensor(2, 9, 2))",
         "ops.add(ops.pad(tensor(1, 8, 3), [0, 1, 1, 0]), tensor(2, 9, 4))",
@@ -42,6 +50,7 @@ FORMS = {
 
 def fusion_of(outputs):
     shared = {"row": "tensor(1, 16)", "cube": "tensor(16, 8, 12)", "tail": "ops.slice(cube, [0, 0, 1], [16, 8, 12])"}
+    shared["square"] = "expand(tensor(8), [8, 8], [0])"
     inputs = "".join(f"{name} = {value}\n" for name, value in shared.items() if name in outputs)
     return read_text(repro(f"{_WORDS}{inputs}for y in [{outputs}]:\n    fd.add_output(y)"))[0]
 
