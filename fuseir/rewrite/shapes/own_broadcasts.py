@@ -25,10 +25,11 @@ def _chain(draft: Draft, x: Tensor) -> list[Op]:
     return chain[::-1] if draft.is_input(x) or draft.maker(x, "segment_set") else []
 
 
-def _own(draft: Draft, x: Tensor, result: Tensor) -> Tensor:
-    is_spread = any(own.kind == "b" and not is_unit(axis) for own, axis in zip(x.dims, result.dims, strict=True))
+def _own(draft: Draft, x: Tensor, reader: Op) -> Tensor:
+    is_spread = any(own.kind == "b" and not is_unit(axis) for own, axis in zip(x.dims, reader.out.dims, strict=True))
     chain = _chain(draft, x) if is_spread else []
-    if all(draft.uses[op.out.name] <= 1 for op in chain):
+    own_reads = {x.name: sum(operand.name == x.name for operand in reader.tensors)}
+    if all(draft.uses[op.out.name] <= own_reads.get(op.out.name, 1) for op in chain):
         return x
     for position, op in enumerate(chain):
         x = draft.copy(op, x if position else None)
@@ -39,7 +40,7 @@ def _own(draft: Draft, x: Tensor, result: Tensor) -> Tensor:
 def _shared_broadcast(draft: Draft, op: Op) -> Any:
     if len({x.name for x in op.tensors}) < 2:
         return None
-    own = {x.name: _own(draft, x, op.out) for x in op.tensors}
+    own = {x.name: _own(draft, x, op) for x in op.tensors}
     return draft.replay(op, lambda x: own[x.name]) if any(name != x.name for name, x in own.items()) else None
 
 

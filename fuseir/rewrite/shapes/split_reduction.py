@@ -55,6 +55,8 @@ def _split(seams: dict[str, _Seams], draft: Draft, op: Op) -> Any:
     if op.out.name not in seams or op.args["op"] not in ("add", "mul", "max", "min", "fmax", "fmin"):
         return None
     dim, bounds = seams[op.out.name]
+    if constant(x.shape[dim]) == 0:
+        return None
     # A part may be empty if its size is symbolic, and nothing has a largest element then.
     if not starts_from_identity(op) or (op.args["op"] != "add" and None in map(constant, bounds)):
         return None
