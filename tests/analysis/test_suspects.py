@@ -10,10 +10,11 @@ from fuseir.probe.devices import choose_device
 from fuseir.read import read_text
 
 SHIFT, CYCLE, OFFSET = "version-self-shift", "version-resize-cycle", "version-slice-offset"
-LOST, KEPT = "version-lost-expansion", "version-kept-expansion"
+STRIDE, LOST, KEPT = "version-slice-stride", "version-lost-expansion", "version-kept-expansion"
 
 MERGED = "o.reshape(o.slice(o.reshape(x, [3, 5]), [0, 1], [3, 4]), [9])"
 ROW = "o.slice(x, [1, 0, 0], [2, 3, 8])"
+CHANNEL = "o.slice(x, [0, 0, 0], [4, 6, 1])"
 COLUMNS = "o.broadcast_in_dim(x, [4, 8], [0])"
 TILED = "o.reshape(o.broadcast_in_dim(x, [4, 8, 4, 16], [1, 3]), [4, 8, 64])"
 HALVES = "o.slice(x, [0, 0], [4, 8])", "o.slice(x, [0, 8], [4, 16])"
@@ -23,6 +24,7 @@ SMALLEST = {
     "shift": ([4, 16], "o.add(x, o.pad(x, [1, -1]))", SHIFT),
     "cycle": ([15], f"o.add(x, o.pad({MERGED}, [3, 3]))", CYCLE),
     "row": ([2, 3, 8], f"o.abs({ROW})", OFFSET),
+    "channel": ([4, 6, 3], f"o.abs(o.permute({CHANNEL}, [2, 0, 1]))", STRIDE),
     "reduction": ([4], f"o.sum({COLUMNS}, [0])", LOST),
     "repeat": ([8, 16], f"o.abs({TILED})", LOST),
     "keepdim": ([4], f"o.max({COLUMNS}, [1], True)", KEPT),
@@ -31,12 +33,18 @@ WORKAROUNDS = {
     "shift by a slice and a pad": ([4, 16], "o.add(x, o.pad(o.slice(x, [0, 0], [4, 15]), [1, 0]))", None),
     "cycle that is cut": ([15], f"o.add(x, o.pad(o.segment_set({MERGED}), [3, 3]))", None),
     "row that is cut off": ([2, 3, 8], f"o.abs(o.segment_set({ROW}))", None),
+    "channel that is cut off": ([4, 6, 3], f"o.abs(o.permute(o.segment_set({CHANNEL}), [2, 0, 1]))", None),
     "reduction and a set": ([4], f"o.set(o.sum({COLUMNS}, [0]))", None),
     "repeat and a set": ([8, 16], f"o.abs(o.set({TILED}))", None),
     "keepdim that is cut": ([4], f"o.broadcast(o.segment_set(o.max({COLUMNS}, [1])), [False, True])", None),
 }
 OTHERS = {
     "rotary by one pad": ([4, 16], "o.add(x, o.sub(o.pad(x, [8, -8]), o.pad(x, [-8, 8])))", SHIFT),
+    "rotary with one half by one pad": (
+        [4, 16],
+        f"o.add(o.mul(x, y), o.sub(o.pad({HALVES[0]}, [8, 0]), o.pad(x, [-8, 8])))",
+        SHIFT,
+    ),
     "rotary by a cat": ([4, 16], f"o.add(x, o.cat([o.neg({HALVES[1]}), {HALVES[0]}], 1))", None),
     "shift that meets another input": ([4, 16], "o.add(y, o.pad(x, [1, -1]))", None),
     "shift that meets through another input": ([16], "o.add(y, o.pad(x, [1, -1])), o.add(x, y)", SHIFT),
@@ -47,12 +55,16 @@ OTHERS = {
     ),
     "shift that is cut off": ([16], "o.add(x, o.segment_set(o.pad(x, [1, -1])))", None),
     "shifts that meet each other": ([16], "o.add(o.pad(x, [-1, 1]), o.pad(x, [1, -1]))", None),
+    "slices that meet each other": ([16], "o.add(o.slice(x, [1], [16]), o.slice(x, [0], [15]))", None),
     "merge that meets another input": ([15], f"o.add(y, o.pad({MERGED}, [3, 3]))", None),
     "first row": ([2, 3, 8], "o.abs(o.slice(x, [0, 0, 0], [1, 3, 8]))", None),
     "row of a matrix": ([3, 8], "o.abs(o.slice(x, [1, 0], [2, 8]))", None),
     "row by a pad": ([2, 3, 8], "o.abs(o.pad(x, [0, 0, 0, 0, -1, 0]))", OFFSET),
     "row of a view": ([2, 24], "o.abs(o.slice(o.reshape(x, [2, 3, 8]), [1, 0, 0], [2, 3, 8]))", None),
     "row that is summed": ([2, 3, 8], f"o.sum({ROW}, [2])", None),
+    "row that is expanded": ([2, 3, 8], f"o.abs(o.broadcast_in_dim({ROW}, [5, 3, 8], [0, 1, 2]))", OFFSET),
+    "channel that is permuted later": ([4, 6, 3], f"o.abs(o.permute(o.neg({CHANNEL}), [2, 0, 1]))", STRIDE),
+    "channel that is transposed": ([4, 6, 3], f"o.abs(o.permute({CHANNEL}, [2, 1, 0]))", None),
     "vectorized reduction": ([8], "o.sum(o.broadcast_in_dim(x, [2, 8], [1]), [1])", None),
     "reduction of an odd length": ([33], "o.sum(o.broadcast_in_dim(x, [2, 33], [1]), [1])", LOST),
     "reduction of a pad": ([6], "o.sum(o.broadcast_in_dim(o.pad(x, [1, 1]), [2, 8], [1]), [1])", LOST),
@@ -126,7 +138,7 @@ def test_a_script_still_runs_under_any_release(name):
 def test_nvfuser_gets_just_those_wrong(name):
     outcome = real.attempt(real.value_runner(), fusion_of(name), compare=True, keep=("output",))
     assert outcome.kind == ("mismatch" if expected(name) else "ok")
-    if name in ("shift", "cycle", "row", "reduction", "rotary by one pad", "rotary by a cat"):
+    if name in ("shift", "cycle", "row", "channel", "reduction", "rotary by one pad", "rotary by a cat"):
         assert warned(read_text(outcome.dump)[0]) == expected(name)
 
 

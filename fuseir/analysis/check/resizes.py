@@ -1,6 +1,6 @@
 """Finds the pads and slices for which nvFuser computes a wrong index."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from fuseir.analysis.check.mapped_axes import MappedAxes, margins
@@ -11,6 +11,9 @@ from fuseir.ir.arithmetic import constant
 from fuseir.ir.graph import users
 from fuseir.ops import SPECS, has_trait
 from fuseir.ops.traits import Trait
+
+_Order = tuple[int | None, ...]
+"""For each axis of a later tensor, its position in an earlier one, if it has one."""
 
 
 class Resizes:
@@ -68,26 +71,57 @@ class Resizes:
             inner = [dim for dim, axis in enumerate(x.dims) if axis.kind != "b"][-3:]
             if len(inner) < 3 or constant(op.out.shape[inner[0]]) != 1 or self._is_view(x):
                 continue
-            cut, *others = ([self._known.number(width) for width in margins(op)[dim]] for dim in inner)
-            if cut[0] != 0 and others == [[0, 0], [0, 0]] and self._is_computed_on(op.out, inner[0]):
+            cut, *others = (self._margins(op, dim) for dim in inner)
+            if cut[0] != 0 and others == [[0, 0], [0, 0]] and any(self._orders_computed_in(op.out, inner[0])):
                 yield op.out
+
+    def lone_columns(self) -> Iterator[Tensor]:
+        """Those that keep one position of the last axis, which is then permuted ahead of two or more whole ones.
+
+        The kernel takes those for one contiguous run, as if no other positions lay between their elements.
+        """
+        for op in self._ops:
+            x = op.tensors[0]
+            stored = [dim for dim, axis in enumerate(x.dims) if axis.kind != "b"]
+            if len(stored) < 3 or constant(op.out.shape[stored[-1]]) != 1 or self._is_view(x):
+                continue
+            whole = {dim for dim in stored if self._margins(op, dim) == [0, 0]}
+            for order in self._orders_computed_in(op.out, stored[-1]):
+                run = [dim for dim in order[order.index(stored[-1]) + 1 :] if dim in stored]
+                is_in_order = any(run == stored[at : at + len(run)] for at in range(len(stored)))
+                if len(run) > 1 and is_in_order and whole.issuperset(run):
+                    yield op.out
+
+    def _margins(self, op: Op, dim: int) -> list[int | None]:
+        return [self._known.number(width) for width in margins(op)[dim]]
 
     def _is_view(self, x: Tensor) -> bool:
         """Whether it is a view of another tensor. No slice of one was seen to go wrong."""
         made = self._storage.made_by.get(x.name)
         return made is not None and has_trait(made, Trait.VIEW) and not has_trait(made, Trait.ENDS_SEGMENT)
 
-    def _is_computed_on(self, row: Tensor, row_dim: int) -> bool:
-        """Whether an arithmetic op reads it, maybe through copies and permutes, and leaves that axis a broadcast."""
-        pending = [(row, row_dim)]
+    def _orders_computed_in(self, kept: Tensor, lone: int) -> Iterator[_Order]:
+        """How its axes lie in the arithmetic ops that follow it, for as long as the lone one stays a broadcast."""
+        pending: list[tuple[Tensor, _Order]] = [(kept, tuple(range(kept.rank)))]
+        seen = set()
         while pending:
-            x, dim = pending.pop()
+            x, order = pending.pop()
             for op in self._users[x.name]:
-                if has_trait(op, Trait.ARITHMETIC):
-                    if op.out.dims[dim].kind == "b":
-                        return True
-                elif has_trait(op, Trait.COPIES):
-                    pending.append((op.out, dim))
-                elif op.kind in SPECS and (source_axes := SPECS[op.kind].source_axes) and dim in source_axes(op):
-                    pending.append((op.out, source_axes(op).index(dim)))
-        return False
+                if (sources := _sources(op)) is None:
+                    continue
+                new = tuple(None if source is None else order[source] for source in sources)
+                if lone in new and op.out.dims[new.index(lone)].kind == "b" and (op.out.name, new) not in seen:
+                    seen.add((op.out.name, new))
+                    pending.append((op.out, new))
+                    if has_trait(op, Trait.ARITHMETIC):
+                        yield new
+
+
+def _sources(op: Op) -> Sequence[int | None] | None:
+    """For each axis of an op's result, the one that it keeps. None for an op that does more, or ends the kernel."""
+    if not isinstance(op.out, Tensor) or has_trait(op, Trait.ENDS_SEGMENT):
+        return None
+    if any(has_trait(op, trait) for trait in (Trait.ARITHMETIC, Trait.COPIES, Trait.EXPANDS)):
+        return range(op.out.rank) if all(x.rank in (0, op.out.rank) for x in op.tensors) else None
+    source_axes = SPECS[op.kind].source_axes if op.kind in SPECS else None
+    return source_axes(op) if source_axes else None

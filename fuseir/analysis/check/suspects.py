@@ -55,6 +55,14 @@ SUSPECTS = (
         "a `segment_set` after it",
     ),
     Suspect(
+        "version-slice-stride",
+        "{} may be read with the wrong stride: it keeps one position of the last axis, which is then permuted",
+        lambda storage: Resizes(storage).lone_columns(),
+        "0.2.23.dev20241201",
+        "0.2.35.dev20260215",
+        "a `segment_set` after it",
+    ),
+    Suspect(
         "version-lost-expansion",
         "the output {} may have size 1 on its expanded axes, since a reduction writes it",
         expansions.expanded_reductions,
