@@ -8,6 +8,7 @@ from fuseir.rewrite.kernels.plain_axes import plain_axes
 from fuseir.rewrite.kernels.recompute import recompute
 from fuseir.rewrite.kernels.split import split_kernel
 from fuseir.rewrite.kernels.stages import stage_reductions
+from fuseir.rewrite.kernels.upcasts import separate_upcasts
 from fuseir.rewrite.pads import hoist_pads
 from fuseir.rewrite.pads.hoist_one import hoist_one
 from fuseir.rewrite.pads.sink import sink_pads
@@ -58,6 +59,7 @@ RULES = {
     "move-reshapes": Rule(move_reshapes, promise=0.25),
     "own-broadcasts": Rule(own_broadcasts, promise=0.12),
     "share-ops": Rule(share_ops, promise=0.3),
+    "separate-upcasts": Rule(separate_upcasts, promise=0),
     "insert-sets": Rule(insert_sets, promise=0),
 }
 """By the name that `--rule` takes. Those with flags take turns in this order, so that sets go in last."""

@@ -165,3 +165,17 @@ def test_nvfuser_cuts_where_the_rule_means_it_to(name, case, schedulers, bytes_a
 def test_nvfuser_computes_the_result_rightly(name, case):
     outcome = real.attempt(real.value_runner(), apply_rule(golden(name, case), name).fusion, compare=True)
     assert outcome.kind == "ok", outcome.message
+
+
+@pytest.mark.release
+def test_separate_upcasts_spares_the_segmenter_its_failure():
+    """Each chain fails in some orders of nvFuser's objects, so eight of them nearly always do."""
+    lines = ["x = fd.define_tensor([8, 16, 8], True, DataType.BFloat16)", "y = fd.define_tensor([8, 16], True)"]
+    lines.append("total = fd.ops.segment_set(y)")
+    for at in range(8):
+        lines.append(f"wide = fd.ops.cast(fd.ops.slice(x, [0, 0, {at}], [8, 16, {at + 1}]), DataType.Float)")
+        lines.append("column = fd.ops.squeeze(wide, [2])")
+        lines.append("total = fd.ops.add(fd.ops.mul(column, total), fd.ops.mul(column, y))")
+    fusion, runner = script([*lines, "fd.add_output(total)"]), real.runner(real.release(), choose_device("cpu"))
+    assert "replicated upcast" in real.attempt(runner, fusion).message
+    assert real.attempt(runner, apply_rule(fusion, "separate-upcasts").fusion, compare=True).kind == "ok"

@@ -5,7 +5,7 @@ from itertools import islice
 
 from fuseir.analysis.validate import Valid
 from fuseir.ir import Op, Tensor
-from fuseir.ops import has_trait
+from fuseir.ops import has_trait, spec_of
 from fuseir.ops.traits import Trait
 from fuseir.rewrite.kernels.dataflow import Dataflow, Names, reduced_dims
 from fuseir.rewrite.kernels.edits import Cutter
@@ -17,9 +17,21 @@ NAME = "split-kernel"
 _MOST_BRANCHES = 24
 
 
+def _transposes(flow: Dataflow, op: Op) -> bool:
+    """Whether it gives a large computed value another innermost axis. No scheduler for reductions does that well."""
+    source_axes = spec_of(op).source_axes if has_trait(op, Trait.VIEW) else None
+    if not source_axes or not flow.is_large(op.out) or flow.is_stored_view(op.out):
+        return False
+    long = [dim for dim, size in zip(source_axes(op), flow.shape(op.out), strict=True) if dim is not None and size > 1]
+    return bool(long) and long[-1] != max(long)
+
+
 def _branches(flow: Dataflow) -> Iterator[tuple[Op, Names, str]]:
     """The op that names each branch, the branch, and what it is. A branch holds all that depends on it."""
     groups = list(flow.reductions.values())
+    for op in flow.ops if groups else ():
+        if _transposes(flow, op):
+            yield op, flow.with_descendants([op]), f"{op.summary} and what follows it"
     for ops in groups:
         yield ops[0], flow.with_descendants(ops), f"the reductions like {ops[0].out.name}"
     for ops in groups:
