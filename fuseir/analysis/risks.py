@@ -47,13 +47,17 @@ class _Axes(MappedAxes):
             yield from ((source, dim) for source in sources if source in self.broadcast and dim not in self.broadcast)
 
 
+def _is_real_reduction(op: Op, axes: _Axes) -> bool:
+    """Of one along broadcast axes alone, nvFuser makes a squeeze."""
+    return any((op.tensors[0].name, dim) not in axes.broadcast for dim in op.args["dims"])
+
+
 def _expanded_reductions(ops: Sequence[Op], axes: _Axes) -> Iterator[list[Op]]:
     """A schedule's rFactor builds the axes of a reduction's result anew, without their expansions."""
     for op in ops:
         if has_trait(op, Trait.REDUCES) and op.results:
-            name, result = op.tensors[0].name, op.results[0]
-            is_real = any((name, dim) not in axes.broadcast for dim in op.args["dims"])
-            if is_real and any((result.name, dim) in axes.expanded for dim in range(result.rank)):
+            result = op.results[0]
+            if _is_real_reduction(op, axes) and any((result.name, dim) in axes.expanded for dim in range(result.rank)):
                 yield [op]
 
 
@@ -111,7 +115,7 @@ def _twin_reductions(ops: Sequence[Op], axes: _Axes) -> Iterator[list[Op]]:
             reads[op.out.name] = {name: way for one in found for name, way in one.items()}
         elif has_trait(op, Trait.RESIZES):
             reads[op.out.name] = {op.tensors[0].name: op}
-        elif has_trait(op, Trait.REDUCES):
+        elif has_trait(op, Trait.REDUCES) and _is_real_reduction(op, axes):
             alike[op.tensors[0].rank, tuple(op.args["dims"])].append(op)
     for pair in (pair for group in alike.values() for pair in combinations(group, 2)):
         first, second = (op.tensors[0] for op in pair)

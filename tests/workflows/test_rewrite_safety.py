@@ -70,6 +70,13 @@ def test_a_hazard_is_that_of_the_release_that_is_named():
     assert list(hazards(before, after, real.OLD)) == []
 
 
+def test_a_hazard_in_many_places_is_said_once():
+    outputs = "".join(f"fd.add_output(fd.ops.add(x, fd.ops.pad(x, [{at}, -{at}])))\n" for at in (1, 2, 3))
+    fusion = read_text(repro(f"x = fd.define_tensor([4, 8], True)\n{outputs}"))[0]
+    (said,) = hazards(fusion, fusion, None)
+    assert said.message.endswith("(and in 2 other places)")
+
+
 @pytest.mark.gpu
 def test_a_result_that_nvfuser_gets_wrong_is_not_written(fuseir):
     ran = fuseir("rewrite", REPEAT, "--rule", "hoist-one", *real.value_flags())
@@ -138,7 +145,7 @@ def test_a_failure_is_laid_at_the_right_door(fuseir, monkeypatch, old, new, code
 
 @pytest.mark.parametrize(("after", "warnings"), [((120, 121, 122), ["slower"]), ((98, 104, 110), []), ((50, 51), [])])
 def test_only_a_loss_beyond_the_noise_is_a_warning(fuseir, monkeypatch, after, warnings):
-    _given(monkeypatch, replace(OK, microseconds=(99, 100, 101)), replace(OK, microseconds=after))
+    _given(monkeypatch, replace(OK, microseconds=(100, 100, 101)), replace(OK, microseconds=after))
     ran = fuseir("rewrite", CAT, "--pad-hoist", "--on", "gpu")
     assert codes(ran, "warning") == warnings and "100.0 µs before" in ran.err.splitlines()[-1]
 

@@ -1,7 +1,7 @@
 """What is said of every rewrite, with no need to run it: the hazards that it brings, and what changed."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 
@@ -40,13 +40,19 @@ def hazards(before: Fusion, after: Fusion, release: str | None) -> Iterator[Diag
     old = _risks(before, releases)
     grown = Counter(risk.kind for risk in now) - Counter(risk.kind for risk in old)
     inherited = {(risk.kind, risk.found.values) for risk in old}
+    places: defaultdict[tuple[str, bool], list[Diagnostic]] = defaultdict(list)
     for kind, found in now:
         is_nvfusers = found.code.startswith(("version-", "likely-"))
         # A replayed op has a new name. Only for nvFuser's faults does a new place make a new risk.
-        if (kind, found.values) not in inherited and (kind in grown or is_nvfusers):
-            yield found._replace(message=f"the rewrite brings a hazard: {found.message}")
-        elif is_nvfusers:
-            message = f"an edit can bring out a hazard that the original has too: {found.message}"
+        is_new = (kind, found.values) not in inherited and (kind in grown or is_nvfusers)
+        if is_new or is_nvfusers:
+            places[kind, is_new].append(found)
+    for (_, is_new), (found, *others) in places.items():
+        message = found.message + (f" (and in {count(len(others), 'other place')})" if others else "")
+        if is_new:
+            yield found._replace(message=f"the rewrite brings a hazard: {message}")
+        else:
+            message = f"an edit can bring out a hazard that the original has too: {message}"
             yield found._replace(severity="note", message=message)
 
 
