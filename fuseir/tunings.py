@@ -49,7 +49,7 @@ class Tuning(NamedTuple):
     compared: bool
     """Whether values were compared with torch's."""
     speedup: float | None
-    """The original's time over the winner's, both measured after the search. None unless a timed candidate won."""
+    """The original's best time over the winner's, as measured after the search. None unless a timed candidate won."""
     noise: float | None
     """How far the times of one fusion differed, as a share of them."""
     resumed: int

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -24,7 +23,7 @@ from fuseir.probe.outcome import Outcome
 from fuseir.probe.service import Probes
 from fuseir.probe.trial import Trial
 from fuseir.workflows.options import Listener, open_release
-from fuseir.workflows.speed import ROUNDS
+from fuseir.workflows.speed import ROUNDS, usual
 
 ROOT = Path(__file__).parents[2]
 _TIMEOUT = 150.0
@@ -85,7 +84,7 @@ def _measured(outcome: Outcome) -> Row:
     if not outcome.microseconds:
         return {}
     times = outcome.microseconds
-    return {"microseconds": statistics.median(times), "rounds": times, "launches": outcome.launches}
+    return {"microseconds": usual(times), "rounds": times, "launches": outcome.launches}
 
 
 def _tune(fusion: fuseir.Fusion, settings: Settings, row: Row) -> fuseir.Fusion:

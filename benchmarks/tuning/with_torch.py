@@ -6,7 +6,6 @@ python -m benchmarks.tuning.with_torch FILE     torch.compile of what `emit --fo
 
 import json
 import runpy
-import statistics
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +14,7 @@ import torch
 
 from fuseir.probe.child.timing import kernel_times, turn
 from fuseir.probe.heat import timing_lock
-from fuseir.workflows.speed import ROUNDS
+from fuseir.workflows.speed import ROUNDS, usual
 
 LOCK = str(timing_lock())
 _COPIED_BYTES = 1 << 30
@@ -25,7 +24,7 @@ _MOST_ERROR = 0.02
 
 def timed(call: Callable[[], object]) -> dict[str, Any]:
     times = kernel_times(call, LOCK, ROUNDS)
-    return {"microseconds": statistics.median(times.rounds), "launches": times.kernels}
+    return {"microseconds": usual(times.rounds), "launches": times.kernels}
 
 
 def machine() -> dict[str, Any]:

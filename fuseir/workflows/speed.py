@@ -29,13 +29,22 @@ class Speedup(NamedTuple):
         return self.ratio < 1 / (1 + self.noise)
 
 
+def _undisturbed(times: Sequence[float]) -> list[float]:
+    # Other work on the GPU can hold up a round, and never speeds one up.
+    return sorted(times)[: len(times) // 2 + 1]
+
+
+def usual(times: Sequence[float]) -> float:
+    """The time that stands for several rounds: the median of their faster half."""
+    return statistics.median(_undisturbed(times))
+
+
 def _spread(times: Sequence[float]) -> float:
-    # Another process on the GPU can hold up a round, and never speeds one up.
-    usual = sorted(times)[: max(len(times) - 1, 2)]
-    return (usual[-1] - usual[0]) / statistics.median(times) if usual[0] else 0.0
+    fastest = _undisturbed(times)
+    return (fastest[-1] - fastest[0]) / usual(times) if fastest[0] else 0.0
 
 
 def speedup(before: Sequence[float], after: Sequence[float]) -> Speedup:
-    """Compare the medians of two lists of times. The noise is the wider of their spreads, each without its longest."""
+    """Compare two lists of times. The noise is the wider spread of their faster halves."""
     spreads = map(_spread, (before, after))
-    return Speedup(statistics.median(before), statistics.median(after), max([LEAST_NOISE, *spreads]))
+    return Speedup(usual(before), usual(after), max([LEAST_NOISE, *spreads]))

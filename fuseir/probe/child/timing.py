@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 _CALLS = range(3, 12)
 """In one round. Fewer are made of a slow call."""
 _ROUND_SECONDS = 0.02
+_PAUSE_SECONDS = 0.1
+"""Between rounds, so that one spell of other work on the GPU does not hold up all of them."""
 _USUAL_L2_BYTES = 128 << 20
 
 
@@ -42,7 +44,7 @@ def kernel_times(call: Callable[[], object], lock: str, rounds: int = 1) -> Time
     evictor = torch.zeros(2 * l2_bytes, dtype=torch.int16, device="cuda").bitwise_not_()
     # `torch.profiler` would import torch's compiler, which takes seconds in each process.
     device = {"use_device": "cuda"} if torch.__version__ >= "2.4" else {"use_cuda": True}
-    with torch.autograd.profiler.profile(use_cpu=False, use_kineto=True, **device) as profile, turn(lock):
+    with torch.autograd.profiler.profile(use_cpu=False, use_kineto=True, **device) as profile:
 
         def repeat(times: int) -> float:
             started = time.monotonic()
@@ -52,8 +54,13 @@ def kernel_times(call: Callable[[], object], lock: str, rounds: int = 1) -> Time
             torch.cuda.synchronize()
             return time.monotonic() - started
 
-        calls = max(_CALLS[0], min(_CALLS[-1], int(_ROUND_SECONDS / repeat(1))))
-        repeat(calls * rounds)
+        with turn(lock):
+            calls = max(_CALLS[0], min(_CALLS[-1], int(_ROUND_SECONDS / repeat(1))))
+            repeat(calls)
+        for _ in range(rounds - 1):
+            time.sleep(_PAUSE_SECONDS)
+            with turn(lock):
+                repeat(calls)
     launched = (event for event in profile.function_events if event.device_type == torch.autograd.DeviceType.CUDA)
     return summarized(_by_call(sorted(launched, key=lambda event: event.time_range.start))[1:], rounds)
 

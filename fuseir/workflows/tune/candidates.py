@@ -13,6 +13,7 @@ from fuseir.probe.job import script_key
 from fuseir.releases.versions import is_build_name, is_label
 from fuseir.rewrite import driver
 from fuseir.rewrite.catalog import RULES
+from fuseir.rewrite.kernels import upcasts
 from fuseir.workflows.options import Listener
 from fuseir.workflows.speed import LEAST_NOISE
 from fuseir.workflows.tune.contest import Contest, Form, Result
@@ -31,6 +32,8 @@ class Candidates:
         self.forms: dict[Steps, Form] = {(): original}
         self.results: dict[Steps, Result] = {(): result}
         """In the order in which they came."""
+        self._fusions: dict[Steps, Fusion] = {(): original.fusion}
+        """What the steps make, and further steps go on from. A form may end in one more, which keeps it steady."""
         self._scripts = {script_key(original.script)}
         self._broken: set[str] = set()
         self._hazards: dict[Steps, Counter[str]] = {}
@@ -47,6 +50,10 @@ class Candidates:
         ahead = [steps for steps, cost in costs.items() if cost < bar and not self.hazard(steps)]
         return sorted(ahead, key=lambda steps: costs[steps] * (1 + _TOLL * len(steps)))
 
+    def spelled(self, steps: Steps) -> Steps:
+        """All the steps that make a candidate."""
+        return steps if self.forms[steps].fusion is self._fusions[steps] else (*steps, upcasts.NAME)
+
     def hazard(self, steps: Steps) -> str | None:
         """A known miscompilation that the steps bring in. It may show only at other sizes, or in some runs."""
         for own in ((), steps):
@@ -56,7 +63,7 @@ class Candidates:
         return next(iter(self._hazards[steps] - self._hazards[()]), None)
 
     def moves(self, steps: Steps) -> Iterator[tuple[str, float]]:
-        fusion, contest = self.forms[steps].fusion, self._contest
+        fusion, contest = self._fusions[steps], self._contest
         for name in (name for name, rule in RULES.items() if rule.promise):
             try:
                 yield from _rule_moves(fusion, name)
@@ -67,10 +74,11 @@ class Candidates:
             yield step, promise * MOST_PROMISE
 
     def build(self, steps: Steps) -> bool:
-        parent, step = self.forms[steps[:-1]].fusion, steps[-1]
+        parent, step = self._fusions[steps[:-1]], steps[-1]
         try:
             fusion = with_option(parent, step) if step in OPTIONS else driver.apply_rule(parent, step).fusion
-            form = self._contest.form(fusion)
+            steady = driver.apply_rule(fusion, upcasts.NAME)
+            form = self._contest.form(steady.fusion if steady.changed else fusion)
         except FuseirError as failure:
             # A release may lack an op that the rule makes, and a journal may name a rule that has changed.
             if failure.diagnostic.code == "broken-rewrite":
@@ -79,7 +87,7 @@ class Candidates:
         if (key := script_key(form.script)) in self._scripts:
             return False
         self._scripts.add(key)
-        self.forms[steps] = form
+        self.forms[steps], self._fusions[steps] = form, fusion
         return True
 
     def _leave_out(self, step: str, why: Diagnostic) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,13 +19,14 @@ from fuseir.probe.trial import Trial
 from fuseir.records import Kind
 from fuseir.words import count, in_bytes
 from fuseir.workflows.run import Setting
-from fuseir.workflows.speed import ROUNDS
+from fuseir.workflows.speed import ROUNDS, usual
 from fuseir.workflows.stages import compilations_in
 
 _KERNEL_MICROSECONDS = 3.0
 _BYTES_PER_MICROSECOND = 3e6
 """About those of an H100. An estimate only ranks."""
-_OTHER_LAYOUTS = 2
+_FURTHER_RUNS = 2
+"""Some of nvFuser's bugs depend on where its objects lie, so a winner is compiled again, at other addresses."""
 _LONGEST_MESSAGE = 4000
 
 
@@ -63,7 +63,7 @@ class Result(NamedTuple):
 
     @property
     def microseconds(self) -> float | None:
-        return statistics.median(self.times) if self.times else None
+        return usual(self.times) if self.times else None
 
     @property
     def cost(self) -> float | None:
@@ -125,16 +125,18 @@ class Contest:
     def confirm(self, original: Form | None, form: Form) -> tuple[Result | None, Result]:
         """Check a form again, in full. On a GPU it is also timed again, in one process with the original."""
         if not self.is_timed:
-            # Some of nvFuser's bugs depend on where its objects lie.
-            layouts = range(1, _OTHER_LAYOUTS + 1) if self.job.device.has_values else [0]
-            for job in (self.job.with_env(**self.job.device.other_addresses(number)) for number in layouts):
-                (outcome,) = self._outcomes([form], job)
+            for number in range(1, _FURTHER_RUNS + 1):
+                (outcome,) = self._outcomes([form], self.job.with_env(**self.job.device.other_addresses(number)))
                 if outcome.kind != "ok":
                     break
             return None, self._result(form, outcome)
-        forms = [form, *filter(None, [original])]
+        forms = [*[form] * _FURTHER_RUNS, *filter(None, [original])]
         results = list(map(self._result, forms, self._outcomes(forms, self.job, Heat((), ROUNDS))))
-        return (results[1] if results[1:] else None), results[0]
+        own, others = results[:_FURTHER_RUNS], results[_FURTHER_RUNS:]
+        # A heat stops at a failure, so the last result tells of all.
+        if (after := own[-1]).outcome == "ok":
+            after = after._replace(times=[took for one in own for took in one.times])
+        return next(iter(others), None), after
 
     def _fails_alone(self, form: Form) -> bool:
         (outcome,) = self._outcomes([form], self.job._replace(reference=form.given.fusion), Heat((), rounds=0))

@@ -33,7 +33,7 @@ def keep_repros(
     """Write a script for each bug, with a name that starts as `stem`. One that is there already is left as it is."""
     kept = {}
     for steps in _distinct_bugs(candidates):
-        result, said = candidates.results[steps], " ".join(steps)
+        result, said = candidates.results[steps], " ".join(candidates.spelled(steps))
         if result.is_by_rule:
             message = f"after {said} the values differ from the original's, though not from torch's for the new fusion"
             listener.tell(note("values-changed", f"{message}, so it was left out and is not kept as a bug"))

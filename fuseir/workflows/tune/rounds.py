@@ -87,8 +87,8 @@ class Rounds:
         self._candidates.results[steps] = result
         self._search.record(steps, None if self._candidates.hazard(steps) else result.cost)
         if before != [steps] == self._candidates.leaders()[:1]:
-            tried = len(self._candidates.results)
-            self._listener.progress(Progress(f"best so far: {result}, by {' '.join(steps)}", tried))
+            tried, by = len(self._candidates.results), " ".join(self._candidates.spelled(steps))
+            self._listener.progress(Progress(f"best so far: {result}, by {by}", tried))
 
     def _show(self, deadline: float) -> None:
         tried, left = len(self._candidates.results), max(0.0, deadline - time.monotonic())

@@ -96,8 +96,8 @@ class _Tuner:
         """The first of the leaders that holds up when it is checked, and on a GPU timed, again."""
         forms, results = self.candidates.forms, self.candidates.results
         for steps in self.candidates.leaders()[:_MOST_FINALS]:
-            searched, original = results[steps], results[()]
-            with self.listener.waiting(f"checking {' '.join(steps)} again"):
+            original = results[()]
+            with self.listener.waiting(f"checking {' '.join(self.candidates.spelled(steps))} again"):
                 before, after = self.contest.confirm(None if original.failed else forms[()], forms[steps])
             self.rounds.store(steps, after)
             if after.outcome != "ok":
@@ -105,10 +105,10 @@ class _Tuner:
             if original.failed or not self.contest.is_timed:
                 return steps
             if before is not None and before.outcome == "ok":
-                # The earlier times show how far processes differ. They chose the winner, so they don't give its gain.
-                noise = speedup([*before.times, *original.times], [*after.times, *searched.times]).noise
-                if (found := speedup(before.times, after.times)._replace(noise=noise)).is_faster:
-                    results[()], self.speedup = before, found
+                # The times that chose the winner don't give its gain, and the original counts at its best.
+                results[()] = min(original, before, key=lambda result: result.cost or 0.0)
+                if (found := speedup(results[()].times, after.times)).is_faster:
+                    self.speedup = found
                     return steps
         return ()
 
@@ -127,7 +127,7 @@ class _Tuner:
         self._say_limits(candidates.results[()], candidates.results[chosen])
         tried = tuple(
             Tried(
-                steps,
+                candidates.spelled(steps),
                 result.outcome,
                 result.kernels,
                 result.microseconds,
