@@ -35,7 +35,7 @@ def follow(page, folder):
         assert ran.returncode == int(status or 0), command
 
 
-NEED_RELEASES = ("README.md", "tutorial.md", "rewrites.md", "explain.md")
+NEED_RELEASES = ("README.md", "tutorial.md", "rewrites.md", "explain.md", "tune.md")
 
 
 @pytest.mark.parametrize(
