@@ -18,6 +18,8 @@ CHANNEL = "o.slice(x, [0, 0, 0], [4, 6, 1])"
 COLUMNS = "o.broadcast_in_dim(x, [4, 8], [0])"
 TILED = "o.reshape(o.broadcast_in_dim(x, [4, 8, 4, 16], [1, 3]), [4, 8, 64])"
 HALVES = "o.slice(x, [0, 0], [4, 8])", "o.slice(x, [0, 8], [4, 16])"
+STACKED = [f"o.broadcast({half}, [False, True, False])" for half in HALVES]
+TWICE = f"o.reshape(o.broadcast_in_dim({HALVES[1]}, [4, 2, 8], [0, 2]), [4, 16])"
 
 # Each case is the shape of the inputs x and y, the outputs, and the warning.
 SMALLEST = {
@@ -57,6 +59,13 @@ OTHERS = {
     "shifts that meet each other": ([16], "o.add(o.pad(x, [-1, 1]), o.pad(x, [1, -1]))", None),
     "slices that meet each other": ([16], "o.add(o.slice(x, [1], [16]), o.slice(x, [0], [15]))", None),
     "merge that meets another input": ([15], f"o.add(y, o.pad({MERGED}, [3, 3]))", None),
+    "half that is repeated": ([4, 16], f"o.add(x, {TWICE})", CYCLE),
+    "half that is repeated for another input": ([4, 16], f"o.add(y, {TWICE})", None),
+    "halves that are stacked": (
+        [4, 16],
+        f"o.add(x, o.reshape(o.cat([{STACKED[1]}, {STACKED[0]}], 1), [4, 16]))",
+        None,
+    ),
     "first row": ([2, 3, 8], "o.abs(o.slice(x, [0, 0, 0], [1, 3, 8]))", None),
     "row of a matrix": ([3, 8], "o.abs(o.slice(x, [1, 0], [2, 8]))", None),
     "row by a pad": ([2, 3, 8], "o.abs(o.pad(x, [0, 0, 0, 0, -1, 0]))", OFFSET),

@@ -47,15 +47,22 @@ class Resizes:
                     yield op.out
 
     def merged_in_cycles(self) -> Iterator[Tensor]:
-        """The reshapes that merge a resized axis, where a second resize leads back to the axis before the first."""
-        if len(self._ops) < 2:
+        """The reshapes that merge a resized axis, and lead back to its source, at once or by a second resize."""
+        if not self._ops:
             return
         axes = self._axes
-        for first in axes.transforms:
-            for merge in axes.uses(first.after) if first.is_resize else ():
-                seconds = [one for one in axes.uses(merge.after) if one.is_resize and len(merge.before) > 1]
-                back = [one for one in seconds if axes.classes(first.before)[0] in axes.reached_from(one.after)]
-                if any(self._leads_to(first.op, merge.op) and self._leads_to(merge.op, one.op) for one in back):
+        resizes = [one for one in axes.transforms if one.is_resize]
+        resized = {dim for one in resizes for dim in axes.classes(one.after)}
+        for first in resizes:
+            (source,) = axes.classes(first.before)
+            for merge in (one for one in axes.uses(first.after) if len(one.before) > 1):
+                # A merge of two resized axes, as of stacked halves, was not seen to go wrong.
+                is_direct = axes.classes(merge.after) == (source,) and len(resized & {*axes.classes(merge.before)}) == 1
+                back = (
+                    one for one in axes.uses(merge.after) if one.is_resize and source in axes.reached_from(one.after)
+                )
+                is_cycle = is_direct or any(self._leads_to(merge.op, one.op) for one in back)
+                if is_cycle and self._leads_to(first.op, merge.op):
                     yield merge.op.out
 
     def _leads_to(self, earlier: Op, later: Op) -> bool:

@@ -40,7 +40,7 @@ SUSPECTS = (
     ),
     Suspect(
         "version-resize-cycle",
-        "{} may hold the wrong elements: it merges a sliced or padded axis, and is resized to meet its source again",
+        "{} may hold the wrong elements: it merges a sliced or padded axis, and then meets that axis's source again",
         lambda storage: Resizes(storage).merged_in_cycles(),
         "0.2.26.dev20250302",
         "0.2.27.dev20250401",
