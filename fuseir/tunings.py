@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fuseir.diagnostics import Diagnostic
 from fuseir.ir import Fusion
 from fuseir.records import Kind
+from fuseir.words import count
 
 
 class Tried(NamedTuple):
@@ -63,4 +64,4 @@ class Tuning(NamedTuple):
 
     def __repr__(self) -> str:
         by = " ".join(self.candidates[self.chosen].steps) or "the original"
-        return f"<Tuning on {self.device}: {by}, of {len(self.candidates)} candidates>"
+        return f"<Tuning on {self.device}: {by}, of {count(len(self.candidates), 'candidate')}>"

@@ -19,12 +19,14 @@ COLUMNS = "o.broadcast_in_dim(x, [4, 8], [0])"
 TILED = "o.reshape(o.broadcast_in_dim(x, [4, 8, 4, 16], [1, 3]), [4, 8, 64])"
 HALVES = "o.slice(x, [0, 0], [4, 8])", "o.slice(x, [0, 8], [4, 16])"
 STACKED = [f"o.broadcast({half}, [False, True, False])" for half in HALVES]
+CUT_HALF = f"o.segment_set({HALVES[1]})"
 TWICE = f"o.reshape(o.broadcast_in_dim({HALVES[1]}, [4, 2, 8], [0, 2]), [4, 16])"
 
 # Each case is the shape of the inputs x and y, the outputs, and the warning.
 SMALLEST = {
     "shift": ([4, 16], "o.add(x, o.pad(x, [1, -1]))", SHIFT),
     "cycle": ([15], f"o.add(x, o.pad({MERGED}, [3, 3]))", CYCLE),
+    "split": ([4, 16], f"o.add(o.reshape(x, [4, 2, 8]), {STACKED[1]})", CYCLE),
     "row": ([2, 3, 8], f"o.abs({ROW})", OFFSET),
     "channel": ([4, 6, 3], f"o.abs(o.permute({CHANNEL}, [2, 0, 1]))", STRIDE),
     "reduction": ([4], f"o.sum({COLUMNS}, [0])", LOST),
@@ -34,6 +36,11 @@ SMALLEST = {
 WORKAROUNDS = {
     "shift by a slice and a pad": ([4, 16], "o.add(x, o.pad(o.slice(x, [0, 0], [4, 15]), [1, 0]))", None),
     "cycle that is cut": ([15], f"o.add(x, o.pad(o.segment_set({MERGED}), [3, 3]))", None),
+    "split that is cut": (
+        [4, 16],
+        f"o.add(o.reshape(x, [4, 2, 8]), o.broadcast({CUT_HALF}, [False, True, False]))",
+        None,
+    ),
     "row that is cut off": ([2, 3, 8], f"o.abs(o.segment_set({ROW}))", None),
     "channel that is cut off": ([4, 6, 3], f"o.abs(o.permute(o.segment_set({CHANNEL}), [2, 0, 1]))", None),
     "reduction and a set": ([4], f"o.set(o.sum({COLUMNS}, [0]))", None),

@@ -65,6 +65,14 @@ class Resizes:
                 if is_cycle and self._leads_to(first.op, merge.op):
                     yield merge.op.out
 
+    def beside_splits(self) -> Iterator[Tensor]:
+        """Those whose resized axis is mapped to a part of their source's axis, which a reshape splits."""
+        for resize in self._axes.transforms if self._ops else ():
+            if resize.is_resize and self._known.number(resize.op.out.shape[resize.after[0][1]]) != 1:
+                splits = (one for one in self._axes.uses(resize.before) if len(one.before) == 1 < len(one.after))
+                if any(self._axes.classes(resize.after)[0] in self._axes.classes(one.after) for one in splits):
+                    yield resize.op.out
+
     def _leads_to(self, earlier: Op, later: Op) -> bool:
         return earlier in self._storage.behind(later.out)
 

@@ -47,6 +47,14 @@ SUSPECTS = (
         "a `segment_set` after the reshape, or NVFUSER_DISABLE=resize_scheduler",
     ),
     Suspect(
+        "version-resize-cycle",
+        "{} may hold the wrong elements: its sliced or padded axis meets a part of the same axis, split by a reshape",
+        lambda storage: Resizes(storage).beside_splits(),
+        "0.2.23.dev20241201",
+        "0.2.35.dev20260215",
+        "a `segment_set` after it",
+    ),
+    Suspect(
         "version-slice-offset",
         "{} may be read from position 0: it keeps one position of the axis before two whole ones",
         lambda storage: Resizes(storage).lone_rows(),
