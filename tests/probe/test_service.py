@@ -13,7 +13,7 @@ from fuseir.analysis.sizes import sized
 from fuseir.probe.devices import DEVICES, choose_device
 from fuseir.probe.devices.compile_only import CompileOnly
 from fuseir.probe.devices.gpu import Gpu
-from fuseir.probe.job import Job, Limits
+from fuseir.probe.job import Heat, Job, Limits
 from fuseir.probe.journal import Journal
 from fuseir.probe.pool import shell_release
 from fuseir.probe.service import Probes
@@ -53,6 +53,7 @@ def test_the_key_depends_on_every_field_and_not_on_the_names_of_variables():
         "keep": ("output",),
         "repeat": 1,
         "context": "another build",
+        "heat": Heat(("T0 = f(T1)",)),
     }
     # The types follow from the scripts, and every outcome is judged by them, whether it is run or resumed.
     assert {*others, "types"} == set(Job._fields)

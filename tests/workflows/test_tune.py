@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import Executor, Future
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from samples import CORPORA
 
 import fuseir as api
 from fuseir.editor import Editor
+from fuseir.probe.outcome import Outcome
 from fuseir.rewrite.catalog import RULES
 from fuseir.rewrite.rule import Candidate, Rule, Step
 from fuseir.workflows.tune.options import OPTIONS
@@ -197,6 +199,42 @@ def test_a_winner_is_timed_again_beside_the_original(only):
     original, hoisted = found.candidates
     assert (original.kernels, hoisted.kernels, found.estimated) == (3, 1, False)
     assert found.speedup == (original.microseconds / hoisted.microseconds if found.chosen else None)
+
+
+class Scripted(Executor):
+    """Stands for a GPU on which times are disturbed or a failure comes and goes. None in a list is such a failure."""
+
+    def __init__(self, original, hoisted):
+        self.times = {True: iter(original), False: iter(hoisted)}
+
+    def submit(self, run, job):
+        entrants = []
+        for script in job.heat.scripts:
+            if (took := next(self.times["ops.cat" in script])) is None:
+                entrants.append(Outcome("error", signature="now and then"))
+                break
+            entrants.append(Outcome("ok", microseconds=(took,) * job.heat.rounds, launches=(("kernel", took),)))
+        (future := Future()).set_result(Outcome("ok", entrants=tuple(entrants)))
+        return future
+
+
+@pytest.mark.release
+@pytest.mark.parametrize(
+    ("original", "hoisted", "speedup"),
+    [
+        pytest.param([100, 100], [50, 80, 80], 1.25, id="the time that chose it does not count"),
+        pytest.param([100, 100], [50, 99, 99], None, id="within the noise"),
+        pytest.param([120, 100], [100, 100, 100], None, id="the original was disturbed at first"),
+        pytest.param([100, 120], [90, 100, 100], None, id="the original was disturbed at last"),
+        pytest.param([100], [50, 50, None], None, id="it fails the third time"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::fuseir.FuseirWarning")
+def test_a_gain_must_hold_up(only, original, hoisted, speedup):
+    only("pad-hoist")
+    found = api.tune(CAT, seconds=3000, on="gpu", nvfuser=real.release().name, executor=Scripted(original, hoisted))
+    assert (found.chosen, found.speedup) == (int(bool(speedup)), speedup)
+    assert bool(found.candidates[1].repro) == (None in hoisted)
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_only_its_own_keys_follow_the_runtime(monkeypatch):
     before = job.key()
     monkeypatch.setattr(cpu_device, "runtime_digest", lambda: "another")
     assert job.key() != before
-    fields = {name: value for name, value in other._asdict().items() if name != "types"}
+    fields = {name: value for name, value in other._asdict().items() if name not in ("types", "heat")}
     assert other.key() == digest(fields, None, False, None)
 
 
