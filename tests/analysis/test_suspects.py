@@ -19,6 +19,8 @@ COLUMNS = "o.broadcast_in_dim(x, [4, 8], [0])"
 TILED = "o.reshape(o.broadcast_in_dim(x, [4, 8, 4, 16], [1, 3]), [4, 8, 64])"
 HALVES = "o.slice(x, [0, 0], [4, 8])", "o.slice(x, [0, 8], [4, 16])"
 STACKED = [f"o.broadcast({half}, [False, True, False])" for half in HALVES]
+PARTS = [f"o.squeeze(o.slice(o.reshape(x, [4, 2, 8]), [0, {at}, 0], [4, {at + 1}, 8]), [1])" for at in (0, 1)]
+COPIES = "o.broadcast_in_dim(x, [4, 2, 16], [0, 2])"
 CUT_HALF = f"o.segment_set({HALVES[1]})"
 TWICE = f"o.reshape(o.broadcast_in_dim({HALVES[1]}, [4, 2, 8], [0, 2]), [4, 16])"
 
@@ -73,6 +75,15 @@ OTHERS = {
         f"o.add(x, o.reshape(o.cat([{STACKED[1]}, {STACKED[0]}], 1), [4, 16]))",
         None,
     ),
+    "halves that are unstacked": ([4, 16], f"o.add(x, o.cat([o.neg({PARTS[1]}), {PARTS[0]}], 1))", None),
+    "repeat that is sliced": ([4, 16], f"o.add(x, o.slice(o.reshape({COPIES}, [8, 16]), [4, 0], [8, 16]))", CYCLE),
+    "part that is padded": ([4, 16], f"o.add(o.pad(o.reshape(x, [4, 2, 8]), [8, 0]), {COPIES})", CYCLE),
+    "slices that are flattened": (
+        [4, 16],
+        f"o.add(o.reshape({HALVES[1]}, [32]), o.reshape(o.slice(x, [2, 0], [4, 16]), [32]))",
+        CYCLE,
+    ),
+    "halves that are flattened": ([4, 16], f"o.add(o.reshape({HALVES[1]}, [32]), o.reshape({HALVES[0]}, [32]))", None),
     "first row": ([2, 3, 8], "o.abs(o.slice(x, [0, 0, 0], [1, 3, 8]))", None),
     "row of a matrix": ([3, 8], "o.abs(o.slice(x, [1, 0], [2, 8]))", None),
     "row by a pad": ([2, 3, 8], "o.abs(o.pad(x, [0, 0, 0, 0, -1, 0]))", OFFSET),

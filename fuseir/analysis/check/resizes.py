@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import product
 
-from fuseir.analysis.check.mapped_axes import MappedAxes, margins
+from fuseir.analysis.check.mapped_axes import MappedAxes, Transform, margins
 from fuseir.analysis.check.storage import Storage
 from fuseir.analysis.known import KnownSizes
 from fuseir.ir import Op, Tensor
@@ -47,31 +48,54 @@ class Resizes:
                     yield op.out
 
     def merged_in_cycles(self) -> Iterator[Tensor]:
-        """The reshapes that merge a resized axis, and lead back to its source, at once or by a second resize."""
-        if not self._ops:
+        """The reshapes that merge a resized axis, where a second resize leads back to the axis before the first."""
+        if len(self._ops) < 2:
             return
         axes = self._axes
-        resizes = [one for one in axes.transforms if one.is_resize]
-        resized = {dim for one in resizes for dim in axes.classes(one.after)}
-        for first in resizes:
-            (source,) = axes.classes(first.before)
-            for merge in (one for one in axes.uses(first.after) if len(one.before) > 1):
-                # A merge of two resized axes, as of stacked halves, was not seen to go wrong.
-                is_direct = axes.classes(merge.after) == (source,) and len(resized & {*axes.classes(merge.before)}) == 1
-                back = (
-                    one for one in axes.uses(merge.after) if one.is_resize and source in axes.reached_from(one.after)
-                )
-                is_cycle = is_direct or any(self._leads_to(merge.op, one.op) for one in back)
-                if is_cycle and self._leads_to(first.op, merge.op):
+        for first in axes.transforms:
+            for merge in axes.uses(first.after) if first.is_resize else ():
+                seconds = [one for one in axes.uses(merge.after) if one.is_resize and len(merge.before) > 1]
+                back = [one for one in seconds if axes.classes(first.before)[0] in axes.reached_from(one.after)]
+                if any(self._leads_to(first.op, merge.op) and self._leads_to(merge.op, one.op) for one in back):
                     yield merge.op.out
 
-    def beside_splits(self) -> Iterator[Tensor]:
-        """Those whose resized axis is mapped to a part of their source's axis, which a reshape splits."""
+    def beside_reshapes(self) -> Iterator[Tensor]:
+        """Those that, with a reshape or two, make a second way from one axis to another. The index may take either."""
         for resize in self._axes.transforms if self._ops else ():
-            if resize.is_resize and self._known.number(resize.op.out.shape[resize.after[0][1]]) != 1:
-                splits = (one for one in self._axes.uses(resize.before) if len(one.before) == 1 < len(one.after))
-                if any(self._axes.classes(resize.after)[0] in self._axes.classes(one.after) for one in splits):
-                    yield resize.op.out
+            if not resize.is_resize or self._known.number(resize.op.out.shape[resize.after[0][1]]) == 1:
+                continue
+            if self._meets_split(resize) or self._is_undone(resize) or self._meets_in_merges(resize):
+                yield resize.op.out
+
+    def _meets_split(self, resize: Transform) -> bool:
+        """Whether its new axis is mapped to a part of its old one, which a reshape splits."""
+        axes = self._axes
+        splits = (one for one in axes.uses(resize.before) if len(one.before) == 1 < len(one.after))
+        return any(axes.classes(resize.after)[0] in axes.classes(one.after) for one in splits)
+
+    def _is_undone(self, resize: Transform) -> bool:
+        """Whether a reshape before or after it leads from its new axis straight back to its old one."""
+        axes = self._axes
+        ends = axes.classes(resize.before + resize.after)
+        for reshape in axes.uses(resize.after):
+            if reshape.is_resize or ends[0] not in axes.classes(reshape.after):
+                continue
+            # Halves that are stacked or unstacked have a second resized axis, and were not seen to go wrong.
+            others = set(axes.classes(reshape.before + reshape.after)).difference(ends)
+            resizes = (one for one in axes.transforms if one.is_resize)
+            if all(others.isdisjoint(axes.classes(one.before + one.after)) for one in resizes) and (
+                self._leads_to(resize.op, reshape.op) or self._leads_to(reshape.op, resize.op)
+            ):
+                return True
+        return False
+
+    def _meets_in_merges(self, resize: Transform) -> bool:
+        """Whether its old axis and its new one are each merged with others, in two ways, into one and the same axis."""
+        axes = self._axes
+        old, new = ([one for one in axes.uses(end) if len(one.before) > 1] for end in (resize.before, resize.after))
+        return any(
+            axes.classes(a.after) == axes.classes(b.after) and a.manner != b.manner for a, b in product(old, new)
+        )
 
     def _leads_to(self, earlier: Op, later: Op) -> bool:
         return earlier in self._storage.behind(later.out)

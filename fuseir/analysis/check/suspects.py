@@ -40,7 +40,7 @@ SUSPECTS = (
     ),
     Suspect(
         "version-resize-cycle",
-        "{} may hold the wrong elements: it merges a sliced or padded axis, and then meets that axis's source again",
+        "{} may hold the wrong elements: it merges a sliced or padded axis, and is resized to meet its source again",
         lambda storage: Resizes(storage).merged_in_cycles(),
         "0.2.26.dev20250302",
         "0.2.27.dev20250401",
@@ -48,8 +48,8 @@ SUSPECTS = (
     ),
     Suspect(
         "version-resize-cycle",
-        "{} may hold the wrong elements: its sliced or padded axis meets a part of the same axis, split by a reshape",
-        lambda storage: Resizes(storage).beside_splits(),
+        "{} may hold the wrong elements: its sliced or padded axis meets its source's axis by way of a reshape",
+        lambda storage: Resizes(storage).beside_reshapes(),
         "0.2.23.dev20241201",
         "0.2.35.dev20260215",
         "a `segment_set` after it",
