@@ -24,7 +24,7 @@ class Tried(NamedTuple):
     signature: str | None = None
     message: str = ""
     hazard: str | None = None
-    """The code of a known miscompilation that it has and the original lacks. Such a candidate never wins."""
+    """The code of a known miscompilation that keeps it from winning."""
     repro: Path | None = None
     launches: tuple[tuple[str, float], ...] = ()
     """The name and the microseconds of each kernel, fill and copy."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import real
+from repros import repro
 from rules import GOLDEN
 from samples import CORPORA
 
@@ -134,6 +135,16 @@ def test_a_known_hazard_keeps_a_candidate_from_winning_unchecked(fuseir, only):
     found, _ = tuned(fuseir, GOLDEN / "pad-hoist/stays_repeat_would_be_moved.before.txt", *compiling())
     assert (found["chosen"], found["candidates"][1]["outcome"]) == (0, "ok")
     assert found["candidates"][1]["hazard"] == "version-repeat-order"
+
+
+@pytest.mark.release
+def test_a_hazard_of_the_originals_keeps_a_candidate_from_winning_unchecked(fuseir, only, tmp_path):
+    only("pad-hoist", "remove-segment-set")
+    shifted = "x = fd.define_tensor([4, 16], True)\ny = fd.ops.add(x, fd.ops.pad(x, [1, -1]))\n"
+    (source := tmp_path / "shift.py").write_text(repro(f"{shifted}fd.add_output(fd.ops.abs(fd.ops.segment_set(y)))"))
+    found, _ = tuned(fuseir, source, *compiling())
+    rows = [(one["kernels"], one["hazard"]) for one in found["candidates"]]
+    assert (found["chosen"], rows) == (0, [(2, None), (1, "version-self-shift")])
 
 
 @pytest.mark.release

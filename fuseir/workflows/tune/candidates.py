@@ -55,12 +55,16 @@ class Candidates:
         return steps if self.forms[steps].fusion is self._fusions[steps] else (*steps, upcasts.NAME)
 
     def hazard(self, steps: Steps) -> str | None:
-        """A known miscompilation that the steps bring in. It may show only at other sizes, or in some runs."""
+        """A known miscompilation that the steps bring in. It may show only at other sizes, or in some runs.
+
+        One that the original has too may strike after any edit, so it counts where values are not checked.
+        """
         for own in ((), steps):
             if own not in self._hazards:
                 found = version_hazards(Storage(self.forms[own].given.fusion), self.release) if self.release else ()
                 self._hazards[own] = Counter(one.code for one in found)
-        return next(iter(self._hazards[steps] - self._hazards[()]), None)
+        excused = self._hazards[()] if self._contest.setting.compare or not steps else Counter[str]()
+        return next(iter(self._hazards[steps] - excused), None)
 
     def moves(self, steps: Steps) -> Iterator[tuple[str, float]]:
         fusion, contest = self._fusions[steps], self._contest
