@@ -163,7 +163,11 @@ def test_a_script_still_runs_under_any_release(name):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", CASES)
 def test_nvfuser_gets_just_those_wrong(name):
-    outcome = real.attempt(real.value_runner(), fusion_of(name), compare=True, keep=("output",))
+    # On a GPU the faults of slices come and go with nvFuser's addresses, which the CPU device fixes.
+    for _ in range(8 if real.on() == "gpu" and expected(name) & {OFFSET, STRIDE} else 1):
+        outcome = real.attempt(real.value_runner(), fusion_of(name), compare=True, keep=("output",))
+        if outcome.kind != "ok":
+            break
     assert outcome.kind == ("mismatch" if expected(name) else "ok")
     if name in ("shift", "cycle", "row", "channel", "reduction", "rotary by one pad", "rotary by a cat"):
         assert warned(read_text(outcome.dump)[0]) == expected(name)
