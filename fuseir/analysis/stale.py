@@ -32,7 +32,7 @@ def shows_moved_repeat(fusion: Fusion) -> bool:
             for op in squeezes
             for flag, axis in zip(op.args.get("flags", ()), op.tensors[0].dims, strict=False)
         )
-        and any(op.kind == "repeat" or any(axis.is_expanded for axis in op.tensors[0].dims) for op in repeats)
+        and any(op.kind == "repeat" or op.tensors[0].has_expanded for op in repeats)
     )
 
 

@@ -69,7 +69,7 @@ def unseen_update(fusion: Fusion) -> Iterator[Diagnostic]:
         return
     targets: dict[tuple[str, int], list[Tensor]] = {}
     for tensor in fusion.input_tensors:
-        if not any(axis.is_expanded for axis in tensor.dims):
+        if not tensor.has_expanded:
             targets.setdefault((tensor.dtype, tensor.rank), []).append(tensor)
     known = None
     for value, into, _ in fusion.outputs:

@@ -103,6 +103,11 @@ class Axis(NamedTuple):
         return self.expanded is not None or (self.kind == "b" and self.extent != ONE)
 
     @property
+    def is_unit(self) -> bool:
+        """Whether it is a broadcast of size 1."""
+        return self.kind == "b" and not self.is_expanded
+
+    @property
     def rf(self) -> bool:
         return self.flags.startswith("rf")
 
@@ -136,6 +141,10 @@ class Tensor(NamedTuple):
     @property
     def rank(self) -> int:
         return len(self.dims)
+
+    @property
+    def has_expanded(self) -> bool:
+        return any(axis.is_expanded for axis in self.dims)
 
 
 Value = Tensor | ScalarValue

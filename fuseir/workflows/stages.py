@@ -7,6 +7,8 @@ from datetime import date
 
 from fuseir.analysis.diff.graph import Graph
 from fuseir.analysis.diff.matching import match
+from fuseir.analysis.sizes import Sized
+from fuseir.analysis.traffic import Traffic, traffic
 from fuseir.diagnostics import FuseirError
 from fuseir.ir import Fusion
 from fuseir.probe.job import Job
@@ -55,3 +57,9 @@ def source_lines(source: Fusion, stages: Sequence[Fusion]) -> dict[str, int]:
                 if own.line and own.args and own.kind == printed.kind:
                     lines |= {value.name: own.line for value in printed.outputs}
     return lines
+
+
+def traffic_in(dump: str, given: Sized) -> Traffic:
+    """The launches of the first compilation that a probe of this fusion printed."""
+    compiled = compilations_in(dump)
+    return traffic(compiled[0][-1] if compiled else None, given)

@@ -14,16 +14,12 @@ _MOST_NOT_UNROLLED = 8
 """The longest outer reduction that is often seen to run with no unrolling."""
 
 
-def _is_expanded(tensor: Tensor) -> bool:
-    return any(axis.is_expanded for axis in tensor.dims)
-
-
 def expanded_reductions(storage: Storage) -> Iterator[Tensor]:
     """The outputs with an expanded axis that a reduction writes. A schedule's rFactor builds their axes anew."""
     read = {name for op in storage.ops for name in op.uses}
     for _, value in storage.returns():
         op = storage.made_by.get(value.name)
-        if op and has_trait(op, Trait.REDUCES) and _is_expanded(value) and value.name not in read:
+        if op and has_trait(op, Trait.REDUCES) and value.has_expanded and value.name not in read:
             # The frontend squeezes the broadcast axes, and a sum over expanded ones ends in a product.
             axes = [op.tensors[0].dims[dim] for dim in op.args["dims"]]
             ends_in_product = any(axis.is_expanded for axis in axes) and not _only_selects(op)
@@ -56,7 +52,7 @@ def _reads_in_order(storage: Storage, op: Op) -> bool:
 def expanded_repeats(storage: Storage) -> Iterator[Tensor]:
     """The outputs with an expanded axis to which a repeat is moved. Its new reshape drops every expansion."""
     ends = (repeat.end for repeat in moved_repeats(storage.fusion, storage.ops))
-    return (end for end in ends if end.name in storage.outputs and _is_expanded(end))
+    return (end for end in ends if end.name in storage.outputs and end.has_expanded)
 
 
 def _only_selects(reduction: Op) -> bool:

@@ -84,7 +84,7 @@ def moved_repeats(fusion: Fusion, ops: Sequence[Op]) -> Iterator[Repeat]:
 
     Sizes come from the fusion's own inputs. With none, a reshape counts if some sizes make it such a repeat.
     """
-    reshapes = [op for op in ops if has_trait(op, Trait.RESHAPES) and any(x.is_expanded for x in op.tensors[0].dims)]
+    reshapes = [op for op in ops if has_trait(op, Trait.RESHAPES) and op.tensors[0].has_expanded]
     if not reshapes:
         return
     known = KnownSizes(fusion)

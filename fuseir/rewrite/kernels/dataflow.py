@@ -32,10 +32,6 @@ def reduced_dims(op: Op) -> list[int]:
     return [dim for dim, axis in enumerate(op.args["x"].dims) if dim in op.args["dims"] and axis.kind != "b"]
 
 
-def is_expanded(tensor: Tensor) -> bool:
-    return any(axis.is_expanded for axis in tensor.dims)
-
-
 def rearranges(op: Op) -> bool:
     """Whether it is a reshape, permute, slice, pad or cat: an op that gives elements other positions."""
     is_permute = has_trait(op, Trait.VIEW) and has_trait(op, Trait.READS_ONCE)
@@ -121,7 +117,7 @@ class Dataflow:
     def can_cross(self, tensor: Tensor) -> bool:
         """Whether a `segment_set` may take it. nvFuser can lose an expansion, and cannot copy a scalar on the CPU."""
         is_scalar_input = not tensor.rank and tensor.name not in self.made_by
-        return not (is_expanded(tensor) or is_scalar_input or self.is_cat_part(tensor) or tensor.name in self.unsteady)
+        return not (tensor.has_expanded or is_scalar_input or self.is_cat_part(tensor) or tensor.name in self.unsteady)
 
     def is_in_memory(self, tensor: Tensor) -> bool:
         """Whether every kernel that reads it does so from memory."""
@@ -134,8 +130,12 @@ class Dataflow:
             return False
         if has_trait(op, Trait.VIEW) and has_trait(op, Trait.READS_ONCE):
             return True
+        return not (self.keeps_long_axes(op) and has_trait(op, Trait.VIEW))
+
+    def keeps_long_axes(self, op: Op) -> bool:
+        """Whether its result has its operand's shape, but for axes of size 1."""
         before, after = ([size for size in self.shape(tensor) if size != 1] for tensor in (op.tensors[0], op.out))
-        return before != after or not has_trait(op, Trait.VIEW)
+        return before == after
 
     def is_stored_view(self, tensor: Tensor) -> bool:
         """Whether it is in memory, or a view of what is. A cut there launches nothing, unless a reshape must copy."""

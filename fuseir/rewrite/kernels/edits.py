@@ -1,12 +1,29 @@
 """The edits that the rules on kernels are made of."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from fuseir.analysis.validate import Valid
 from fuseir.editor import Editor
 from fuseir.ir import Op, Tensor, Value
 from fuseir.rewrite.kernels.dataflow import Dataflow
+from fuseir.rewrite.rule import Candidate, Step
 
 Renaming = Mapping[str, Tensor]
+Offers = Iterator[Candidate | Step]
+
+
+def cutting_rule(name: str) -> Callable[[Callable[[Dataflow], Offers]], Callable[[Valid], Offers]]:
+    """Make a rule of a function of the dataflow. It leaves a fusion in which other kernels could race an update."""
+
+    def rule_of(offers: Callable[[Dataflow], Offers]) -> Callable[[Valid], Offers]:
+        def rule(fusion: Valid) -> Offers:
+            flow = Dataflow(fusion)
+            held = flow.unordered_update(name)
+            yield from [held] if held else offers(flow)
+
+        return rule
+
+    return rule_of
 
 
 def _renamed(op: Op, renaming: Renaming) -> Op:
@@ -41,6 +58,13 @@ class Cutter(Editor):
         result = self.new_tensor(dtype or op.out.dtype, op.out.domain)
         self.ops.append(_renamed(op, renaming)._replace(outputs=(result,)))
         return result
+
+    def repeat(self, ops: Iterable[Op], renaming: Renaming) -> Renaming:
+        """Copy ops, producers first, onto the operands in `renaming`. Gives that, with the copies added."""
+        copies = dict(renaming)
+        for op in ops:
+            copies[op.out.name] = self.copy(op, copies)
+        return copies
 
     def redirect(self, ops: Iterable[Op], renaming: Renaming) -> None:
         for op in ops:

@@ -66,9 +66,7 @@ def _moved(flow: Dataflow, cut: Op) -> Candidate | None:
     passed = [tensor for tensor in earlier.read if not flow.is_in_memory(tensor)] if earlier else []
     if earlier and passed and all(map(flow.can_cross, passed)) and earlier.bytes < min(now, 2 * flow.bytes(later)):
         editor, cost = Cutter(flow), earlier.bytes
-        renaming = {tensor.name: editor.cut(tensor) for tensor in passed}
-        for op in earlier.ops:
-            renaming[op.out.name] = editor.copy(op, renaming)
+        renaming = editor.repeat(earlier.ops, {tensor.name: editor.cut(tensor) for tensor in passed})
         editor.redirect(flow.readers(cut.out), {cut.out.name: renaming[source.name]})
     elif 2 * flow.bytes(later) < now and flow.readers(later):
         editor, cost, passed = Cutter(flow), 2 * flow.bytes(later), [later]

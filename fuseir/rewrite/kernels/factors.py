@@ -6,7 +6,7 @@ from fuseir.ir import Axis, ScalarValue, Tensor, integer
 from fuseir.ir.arithmetic import constant
 
 
-def is_unit(axis: Axis) -> bool:
+def _holds_one(axis: Axis) -> bool:
     """Whether it holds one element, whatever size it shows."""
     return axis.kind == "b" or constant(axis.size) == 1
 
@@ -62,7 +62,7 @@ class Factors:
 
     def by_axis(self, tensor: Tensor) -> list[list[Factor]]:
         if tensor.name not in self._axes:
-            self._axes[tensor.name] = [[] if is_unit(axis) else [Factor(axis.size)] for axis in tensor.dims]
+            self._axes[tensor.name] = [[] if _holds_one(axis) else [Factor(axis.size)] for axis in tensor.dims]
         axes = self._axes[tensor.name]
         axes[:] = map(_whole, axes)
         return axes
@@ -81,7 +81,7 @@ class Factors:
         if all(factor.number for factor in (*before, *after)):
             _align(before, after)
             return
-        olds, news = ([dim for dim, axis in enumerate(x.dims) if not is_unit(axis)] for x in (operand, result))
+        olds, news = ([dim for dim, axis in enumerate(x.dims) if not _holds_one(axis)] for x in (operand, result))
         if [operand.shape[dim] for dim in olds] == [result.shape[dim] for dim in news]:
             sources = dict(zip(news, olds, strict=True))
             self.follow(result, operand, [sources.get(dim) for dim in range(result.rank)])

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from fuseir.analysis.validate import Valid
 from fuseir.ir import Op, Tensor
 from fuseir.ops import has_trait, spec_of
 from fuseir.ops.refit import axis_groups
 from fuseir.ops.traits import Trait
-from fuseir.rewrite.kernels.dataflow import Dataflow, is_expanded, reduced_dims
-from fuseir.rewrite.kernels.edits import Cutter
+from fuseir.rewrite.kernels.dataflow import Dataflow, reduced_dims
+from fuseir.rewrite.kernels.edits import Cutter, cutting_rule
 from fuseir.rewrite.rule import Candidate, Step
 from fuseir.words import in_prose
 
@@ -49,10 +48,10 @@ def _views(flow: Dataflow) -> dict[str, _View]:
     found = {
         tensor.name: _View(tensor, (), list(example.stride))
         for tensor, example in zip(flow.fusion.inputs, examples, strict=False)
-        if isinstance(tensor, Tensor) and example.stride and tensor.name not in flow.updated and not is_expanded(tensor)
+        if isinstance(tensor, Tensor) and example.stride and tensor.name not in flow.updated and not tensor.has_expanded
     }
     for op in flow.ops:
-        is_view = has_trait(op, Trait.VIEW) and flow.is_cheap(op) and not is_expanded(op.out)
+        is_view = has_trait(op, Trait.VIEW) and flow.is_cheap(op) and not op.out.has_expanded
         view = found.get(op.tensors[0].name) if is_view or has_trait(op, Trait.CASTS) else None
         if view and (strides := _strides_after(flow, op, view.strides)) is not None:
             found[op.out.name] = _View(view.base, (*view.ops, op), strides)
@@ -96,12 +95,9 @@ def _read_through(editor: Cutter, tensor: Tensor, casts: list[Op], old: Tensor, 
     editor.redirect(readers, {old.name: tensor})
 
 
-def cut_input_views(fusion: Valid) -> Iterator[Candidate | Step]:
+@cutting_rule(CUT_VIEWS)
+def cut_input_views(flow: Dataflow) -> Iterator[Candidate | Step]:
     """Offer to take the reshapes, permutes and slices of an input outside the kernels, where they cost nothing."""
-    flow = Dataflow(fusion)
-    if held := flow.unordered_update(CUT_VIEWS):
-        yield held
-        return
     views = _views(flow)
     by_input: dict[Tensor, list[tuple[Op, list[Op]]]] = {}
     for op in flow.ops:
@@ -123,14 +119,11 @@ def _is_transposed(flow: Dataflow, tensor: Tensor, strides: list[int]) -> bool:
     return bool(steps) and min(steps) != steps[-1]
 
 
-def transpose_input(fusion: Valid) -> Iterator[Candidate | Step]:
+@cutting_rule(TRANSPOSE)
+def transpose_input(flow: Dataflow) -> Iterator[Candidate | Step]:
     """Offer to copy an input whose innermost axis is not that of the others, before a reduction reads them all."""
-    flow = Dataflow(fusion)
-    if held := flow.unordered_update(TRANSPOSE):
-        yield held
-        return
     views = _views(flow)
-    tensors = [*fusion.input_tensors, *(op.out for op in flow.ops if flow.moves_elements(op))]
+    tensors = [*flow.fusion.input_tensors, *(op.out for op in flow.ops if flow.moves_elements(op))]
     read = [
         (tensor, readers)
         for tensor in tensors

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from fuseir.analysis.validate import Valid
 from fuseir.ir import Op, Tensor
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
-from fuseir.rewrite.kernels.dataflow import Dataflow, is_expanded, stays_in_place
-from fuseir.rewrite.kernels.edits import Cutter
+from fuseir.rewrite.kernels.dataflow import Dataflow, stays_in_place
+from fuseir.rewrite.kernels.edits import Cutter, cutting_rule
 from fuseir.rewrite.kernels.frontier import cost_of_passing
 from fuseir.rewrite.rule import Candidate, Step
 from fuseir.words import in_bytes
@@ -35,7 +34,7 @@ def _best_place(flow: Dataflow, tensor: Tensor) -> Tensor | None:
     """Where a cut near this tensor moves the fewest bytes. None if a kernel starts or ends there anyway."""
     while (op := flow.made_by.get(tensor.name)) and (operand := _only_operand(op)):
         is_alone = len(flow.readers(operand)) == 1 and flow.returned.isdisjoint([operand.name, tensor.name])
-        if not (is_alone or is_expanded(tensor) or flow.bytes(operand) < flow.bytes(tensor)):
+        if not (is_alone or tensor.has_expanded or flow.bytes(operand) < flow.bytes(tensor)):
             break
         tensor = operand
     chain = chain_from(flow, tensor)
@@ -73,12 +72,9 @@ def _only_views_follow(flow: Dataflow, tensor: Tensor) -> bool:
     return not pending
 
 
-def insert_segment_set(fusion: Valid) -> Iterator[Candidate | Step]:
+@cutting_rule(NAME)
+def insert_segment_set(flow: Dataflow) -> Iterator[Candidate | Step]:
     """Offer a cut, for all readers of a tensor, at each place where a kernel may be better off ending."""
-    flow = Dataflow(fusion)
-    if held := flow.unordered_update(NAME):
-        yield held
-        return
     places: dict[str, tuple[Tensor, str]] = {}
     for tensor, why in _places(flow):
         places.setdefault(tensor.name, (tensor, why))

@@ -6,7 +6,7 @@ from fuseir.analysis.validate import Valid
 from fuseir.ir import Op, Tensor, Value
 from fuseir.ops import has_trait, spec_of
 from fuseir.ops.traits import Trait
-from fuseir.rewrite.kernels.dataflow import Dataflow, is_expanded, reduced_dims, stays_in_place
+from fuseir.rewrite.kernels.dataflow import Dataflow, reduced_dims, stays_in_place
 from fuseir.rewrite.kernels.edits import Cutter
 from fuseir.rewrite.kernels.factors import Factor, Factors
 from fuseir.rewrite.rule import Candidate, Step
@@ -26,7 +26,7 @@ def _can_join(flow: Dataflow, op: Op, written: set[str]) -> bool:
     if has_trait(op, Trait.REDUCES):
         return not any(op.args["x"].dims[dim].is_expanded for dim in op.args["dims"])
     if has_trait(op, Trait.RESHAPES):
-        return not is_expanded(op.tensors[0])
+        return not op.tensors[0].has_expanded
     return stays_in_place(op) and (has_trait(op, Trait.POINTWISE) or has_trait(op, Trait.VIEW))
 
 
@@ -137,7 +137,7 @@ class _Rebuild:
             x = add("reshape", x=x, shape=tuple(size for size, axis in zip(tensor.shape, axes, strict=True) if axis))
         if not all(axes):
             x = add("broadcast", x=x, flags=tuple(not axis for axis in axes))
-        if is_expanded(tensor):
+        if tensor.has_expanded:
             x = add("expand", x=x, shape=tensor.shape)
         if x is self.plain[tensor.name]:
             add("set", x=x)

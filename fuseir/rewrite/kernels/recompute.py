@@ -2,12 +2,11 @@
 
 from collections.abc import Hashable, Iterator
 
-from fuseir.analysis.validate import Valid
-from fuseir.ir import Op, Tensor
+from fuseir.ir import Op
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 from fuseir.rewrite.kernels.dataflow import Dataflow, reduced_dims, stays_in_place
-from fuseir.rewrite.kernels.edits import Cutter
+from fuseir.rewrite.kernels.edits import Cutter, cutting_rule
 from fuseir.rewrite.kernels.frontier import cheapest_frontier, cost_of_passing
 from fuseir.rewrite.rule import Candidate, Step
 from fuseir.words import count, in_prose
@@ -27,12 +26,9 @@ def _destinations(flow: Dataflow) -> dict[str, frozenset[Hashable]]:
     return found
 
 
-def recompute(fusion: Valid) -> Iterator[Candidate | Step]:
+@cutting_rule(NAME)
+def recompute(flow: Dataflow) -> Iterator[Candidate | Step]:
     """Offer a copy of a value's ops to each group of its readers, where what they read is less than passing it."""
-    flow = Dataflow(fusion)
-    if held := flow.unordered_update(NAME):
-        yield held
-        return
     destinations = _destinations(flow)
     shared = []
     for op in flow.ops:
@@ -52,10 +48,7 @@ def recompute(fusion: Valid) -> Iterator[Candidate | Step]:
     for _, op, (_, *others), frontier in sorted(offers, key=lambda offer: -offer[0]):
         editor = Cutter(flow)
         for group in others:
-            renaming = dict[str, Tensor]()
-            for step in frontier.ops:
-                renaming[step.out.name] = editor.copy(step, renaming)
-            editor.redirect(group, {op.out.name: renaming[op.out.name]})
+            editor.redirect(group, {op.out.name: editor.repeat(frontier.ops, {})[op.out.name]})
         sources = in_prose([tensor.name for tensor in frontier.read]) or "nothing"
         readers_named = in_prose([reader.out.name for group in others for reader in group])
         message = (

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from fuseir.analysis.validate import Valid
 from fuseir.ir import Op, Tensor
 from fuseir.ops import has_trait, spec_of
 from fuseir.ops.traits import Trait
 from fuseir.rewrite.kernels.dataflow import Dataflow, Names, reduced_dims
-from fuseir.rewrite.kernels.edits import Cutter
+from fuseir.rewrite.kernels.edits import Cutter, cutting_rule
 from fuseir.rewrite.kernels.frontier import Frontier, cheapest_frontier
 from fuseir.rewrite.rule import Candidate, Step
 from fuseir.words import count, in_bytes, in_prose
@@ -89,18 +88,13 @@ def _split(flow: Dataflow, branch: Names, frontier: Frontier) -> tuple[Cutter, l
         if tensor.name in flow.made_by and flow.is_stored_view(tensor):
             # That cut is free, and the other kernels are better off without the view too.
             editor.redirect(flow.readers(tensor), {tensor.name: renaming[tensor.name]})
-    for op in twice:
-        renaming[op.out.name] = editor.copy(op, renaming)
-    editor.redirect(flow.in_order(moved), renaming)
+    editor.redirect(flow.in_order(moved), editor.repeat(twice, renaming))
     return editor, passed, len(twice)
 
 
-def split_kernel(fusion: Valid) -> Iterator[Candidate | Step]:
+@cutting_rule(NAME)
+def split_kernel(flow: Dataflow) -> Iterator[Candidate | Step]:
     """Offer to cut off each branch along a whole frontier, chosen so that the fewest bytes cross it."""
-    flow = Dataflow(fusion)
-    if held := flow.unordered_update(NAME):
-        yield held
-        return
     sites: set[str] = set()
     seen: set[frozenset[str]] = set()
     for first, branch, what in islice(_branches(flow), _MOST_BRANCHES):

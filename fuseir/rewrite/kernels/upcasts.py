@@ -7,7 +7,7 @@ pointers. Where one such op feeds another, some orders end in "Multiple use of r
 from collections.abc import Iterator
 
 from fuseir.analysis.validate import Valid
-from fuseir.ir import Op, Tensor, dtypes
+from fuseir.ir import Op, dtypes
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 from fuseir.rewrite.kernels.dataflow import Dataflow
@@ -26,8 +26,7 @@ def _is_copied(flow: Dataflow, op: Op) -> bool:
         return dtypes.widens(op.tensors[0].dtype, op.out.dtype)
     if not (op.kind == "squeeze" or has_trait(op, Trait.REDUCES) or has_trait(op, Trait.RESHAPES)):
         return False
-    before, after = ([size for size in flow.shape(tensor) if size != 1] for tensor in (op.tensors[0], op.out))
-    return before == after and op.out.rank < op.tensors[0].rank
+    return flow.keeps_long_axes(op) and op.out.rank < op.tensors[0].rank
 
 
 def separate_upcasts(fusion: Valid) -> Iterator[Candidate | Step]:
@@ -46,10 +45,7 @@ def separate_upcasts(fusion: Valid) -> Iterator[Candidate | Step]:
         editor, (_, *others) = Cutter(flow), flow.readers(op.out)
         editor.line = op.line
         for reader in others:
-            own: dict[str, Tensor] = {}
-            for link in chain:
-                own[link.out.name] = editor.copy(link, own)
-            editor.redirect([reader], {op.out.name: own[op.out.name]})
+            editor.redirect([reader], {op.out.name: editor.repeat(chain, {})[op.out.name]})
         names = in_prose([link.out.name for link in chain])
         message = f"gave each of the {len(others) + 1} readers of {op.out.name} its own {names}"
         yield Candidate(editor, [Step(NAME, message, op.line)], op.out.name)

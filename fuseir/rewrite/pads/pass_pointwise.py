@@ -39,7 +39,7 @@ def pass_pointwise(op: Op, request: Request, context: Context) -> Move | Stop:
         axes = [(tensor.dims[dim], op.out.dims[dim]) for dim in dims]
         if len(operands) == 1 or all(context.spans(*pair) for pair in axes):
             padded.append(tensor)
-        elif not all(axis.kind == "b" and not axis.is_expanded for axis, _ in axes):
+        elif not all(axis.is_unit for axis, _ in axes):
             how = "may be" if all(axis.kind != "b" for axis, _ in axes) else "is"
             return f"{tensor.name} {how} broadcast along a padded axis in {op.summary}"
     if not padded:

@@ -69,7 +69,7 @@ def _after_pointwise(op: Op, known: Mapping[str, _Padding], context: Context) ->
         if isinstance(own, _Padding) and is_alike and (len(operands) == 1 or _is_whole(x, op.out, margins, context)):
             padded.append(x)
             fills.append(own.fill.value)
-        elif x.name in known or not all(x.dims[dim].kind == "b" and not x.dims[dim].is_expanded for dim in dims):
+        elif x.name in known or not all(x.dims[dim].is_unit for dim in dims):
             return f"{x.name} is not padded alike in {op.summary}"
     possible = pass_pointwise.problem_of(op, padded, context).results(fills)
     if len(set(map(repr, possible))) != 1:

@@ -13,8 +13,6 @@ from fuseir.rewrite.shapes.views import (
     broadcast,
     expanded,
     flagged,
-    has_expanded,
-    is_unit,
     number,
     numbers,
     plus_zero,
@@ -38,7 +36,7 @@ def _permute_of_permute(draft: Draft, op: Op) -> Any:
 @pattern(_RULE, _MERGED, "reshape", "squeeze")
 def _reshape_of_reshape(draft: Draft, op: Op) -> Any:
     first = draft.maker(op.args["x"], "reshape", *(("broadcast", "squeeze") if op.kind == "reshape" else ()))
-    if not first or has_expanded(first.args["x"]) or has_expanded(op.args["x"]):
+    if not first or first.args["x"].has_expanded or op.args["x"].has_expanded:
         return None
     # A view that is needed anyway stays the source, or nvFuser would have two ways from one shape to the other.
     shape = numbers(op.out.shape)
@@ -78,14 +76,14 @@ def _reshape_back(draft: Draft, op: Op) -> Any:
         # Ops stay in the shape that has more axes, where move-reshapes puts them.
         return None
     is_undone = (
-        made and chain and not has_expanded(made.args["x"]) and numbers(made.args["x"].shape) == numbers(op.out.shape)
+        made and chain and not made.args["x"].has_expanded and numbers(made.args["x"].shape) == numbers(op.out.shape)
     )
     return redone(draft, chain, made.args["x"]) if made and is_undone else None
 
 
 def _has_one_term(op: Op) -> bool:
     is_sum = op.args["op"] == "add" and constant(op.args["init"]) == 0
-    return is_sum and all(is_unit(op.args["x"].dims[dim]) for dim in op.args["dims"])
+    return is_sum and all(op.args["x"].dims[dim].is_unit for dim in op.args["dims"])
 
 
 @pattern(_RULE, "cancelled {}, which has one term, against the broadcast before it", "reduction")
@@ -104,7 +102,7 @@ def _broadcast_back(draft: Draft, op: Op) -> Any:
     made, dims = draft.maker(op.args["x"], "squeeze", "reduction"), flagged(op)
     if made and made.kind == "squeeze":
         x = made.args["x"]
-        return x if flagged(made) == dims and all(is_unit(x.dims[dim]) for dim in dims) else None
+        return x if flagged(made) == dims and all(x.dims[dim].is_unit for dim in dims) else None
     is_undone = made and _has_one_term(made) and sorted(made.args["dims"]) == dims
     return plus_zero(draft, made.args["x"]) if made and is_undone else None
 
@@ -113,7 +111,11 @@ def _broadcast_back(draft: Draft, op: Op) -> Any:
 def _reshape_of_stack(draft: Draft, op: Op) -> Any:
     source, chain = behind_unary(draft, op.args["x"])
     cat = draft.maker(source, JOIN)
-    if not cat or any(draft.uses[each.out.name] > 1 for each in (cat, *chain)) or any(map(has_expanded, cat.tensors)):
+    if (
+        not cat
+        or any(draft.uses[each.out.name] > 1 for each in (cat, *chain))
+        or any(part.has_expanded for part in cat.tensors)
+    ):
         return None
     parts, regrouping = cat.args["parts"], Regrouping.of(op)
     if any(number(part.shape[cat.args["dim"]]) != 1 for part in parts):

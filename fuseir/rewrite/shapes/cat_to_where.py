@@ -10,7 +10,7 @@ from fuseir.rewrite.shapes.cancel_views import CANCELLING
 from fuseir.rewrite.shapes.cats import JOIN
 from fuseir.rewrite.shapes.draft import Draft, pattern
 from fuseir.rewrite.shapes.offer import offer_patterns
-from fuseir.rewrite.shapes.views import broadcast, has_expanded, is_unit, number, numbers, reshaped
+from fuseir.rewrite.shapes.views import broadcast, number, numbers, reshaped
 
 RULE = "cat-to-where"
 _MOST_PARTS = 4
@@ -36,14 +36,14 @@ def _is_suited(op: Op) -> bool:
 @pattern("stack-to-where", "turned {} into a where", JOIN)
 def _stack(draft: Draft, op: Op) -> Any:
     parts, dim = op.args["parts"], op.args["dim"]
-    return _chosen(draft, parts, dim) if _is_suited(op) and all(is_unit(part.dims[dim]) for part in parts) else None
+    return _chosen(draft, parts, dim) if _is_suited(op) and all(part.dims[dim].is_unit for part in parts) else None
 
 
 @pattern(RULE, "turned {} into a where and a reshape", JOIN)
 def _equal_parts(draft: Draft, op: Op) -> Any:
     parts, dim = op.args["parts"], op.args["dim"]
     sizes, shape = {number(part.shape[dim]) for part in parts}, numbers(op.out.shape)
-    if not _is_suited(op) or len(sizes) > 1 or sizes == {1} or 0 in shape or any(map(has_expanded, parts)):
+    if not _is_suited(op) or len(sizes) > 1 or sizes == {1} or 0 in shape or any(part.has_expanded for part in parts):
         return None
     return reshaped(draft, _chosen(draft, [broadcast(draft, part, [dim]) for part in parts], dim), shape)
 

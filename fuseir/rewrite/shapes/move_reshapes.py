@@ -14,7 +14,7 @@ from fuseir.rewrite.shapes.cancel_views import CANCELLING
 from fuseir.rewrite.shapes.draft import ARITHMETIC, Draft, Pattern
 from fuseir.rewrite.shapes.move_casts import CASTS
 from fuseir.rewrite.shapes.offer import offer
-from fuseir.rewrite.shapes.views import Regrouping, broadcast, expanded, has_expanded, numbers, reshaped, unexpanded
+from fuseir.rewrite.shapes.views import Regrouping, broadcast, expanded, numbers, reshaped, unexpanded
 from fuseir.unionfind import UnionFind
 
 RULE = "move-reshapes"
@@ -27,7 +27,7 @@ def _split_operand(draft: Draft, x: Tensor, split: Regrouping) -> Tensor:
         raise Mismatch("it may be a broadcast")
     own = [dim for (old,), new in split.groups if x.dims[old].kind != "b" for dim in new]
     sizes = {dim: integer(split.after[dim]) for (old,), new in split.groups if x.dims[old].is_expanded for dim in new}
-    if not has_expanded(x) and len(own) == sum(len(new) for _, new in split.groups):
+    if not x.has_expanded and len(own) == sum(len(new) for _, new in split.groups):
         return reshaped(draft, x, split.after)
     core = unexpanded(draft, x, [dim for dim, axis in enumerate(x.dims) if axis.kind == "b"])
     core = reshaped(draft, core, [split.after[dim] for dim in own])
@@ -49,7 +49,7 @@ def _refined(splits: dict[str, Regrouping], draft: Draft, op: Op) -> Any:
 
 
 def _is_full(x: Tensor) -> bool:
-    return not has_expanded(x) and all(map(constant, x.shape))
+    return not x.has_expanded and all(map(constant, x.shape))
 
 
 def _coarse_sides(draft: Draft, op: Op, read: set[str]) -> Iterator[tuple[Tensor, Regrouping]]:

@@ -8,7 +8,6 @@ from fuseir.ir import Op, Tensor
 from fuseir.rewrite.rule import Candidate, Step
 from fuseir.rewrite.shapes.draft import ARITHMETIC, Draft, pattern
 from fuseir.rewrite.shapes.offer import offer_patterns
-from fuseir.rewrite.shapes.views import is_unit
 
 RULE = "own-broadcasts"
 _FREE = ("broadcast", "expand", "slice", "reshape", "permute", "squeeze", "cast", "eq", "iota")
@@ -26,7 +25,7 @@ def _chain(draft: Draft, x: Tensor) -> list[Op]:
 
 
 def _own(draft: Draft, x: Tensor, reader: Op) -> Tensor:
-    is_spread = any(own.kind == "b" and not is_unit(axis) for own, axis in zip(x.dims, reader.out.dims, strict=True))
+    is_spread = any(own.kind == "b" and not axis.is_unit for own, axis in zip(x.dims, reader.out.dims, strict=True))
     chain = _chain(draft, x) if is_spread else []
     own_reads = {x.name: sum(operand.name == x.name for operand in reader.tensors)}
     if all(draft.uses[op.out.name] <= own_reads.get(op.out.name, 1) for op in chain):

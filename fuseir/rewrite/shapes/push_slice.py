@@ -18,8 +18,6 @@ from fuseir.rewrite.shapes.views import (
     Window,
     broadcast,
     expanded,
-    has_expanded,
-    is_unit,
     may_broadcast,
     number,
     numbers,
@@ -57,7 +55,7 @@ def _before_relabelling(draft: Draft, op: Op, window: Window) -> Tensor | None:
 def _before_reshape(draft: Draft, op: Op, window: Window) -> Tensor | None:
     back = Regrouping.of(op).inverse()
     own: Window = {}
-    if has_expanded(op.args["x"]):
+    if op.args["x"].has_expanded:
         return None
     shape = list(back.before)
     for dim, bounds in window.items():
@@ -88,7 +86,7 @@ def _has_work_behind(draft: Draft, x: Tensor) -> bool:
 def _pushed(draft: Draft, op: Op) -> Any:
     x, window = op.args["x"], window_of(op)
     made = draft.maker(x)
-    if not made or not window or 0 in map(constant, op.out.shape) or any(is_unit(x.dims[dim]) for dim in window):
+    if not made or not window or 0 in map(constant, op.out.shape) or any(x.dims[dim].is_unit for dim in window):
         return None
     if not _has_work_behind(draft, x):
         return None

@@ -17,7 +17,7 @@ from fuseir.rewrite.shapes.cats import JOIN, offsets
 from fuseir.rewrite.shapes.draft import ARITHMETIC, Draft, Pattern, kind_of
 from fuseir.rewrite.shapes.offer import offer
 from fuseir.rewrite.shapes.push_slice import NEW_SLICES
-from fuseir.rewrite.shapes.views import Regrouping, has_expanded, may_broadcast, numbers, sliced
+from fuseir.rewrite.shapes.views import Regrouping, may_broadcast, numbers, sliced
 
 RULE = "split-reduction"
 _MOST_PARTS = 8
@@ -39,7 +39,7 @@ def _seams_after(op: Op, seams: dict[str, _Seams]) -> _Seams | None:
         return None
     if kind_of(op) == ARITHMETIC:
         return None if may_broadcast(op, found.dim) else found
-    if op.kind == "reshape" and not has_expanded(op.args["x"]):
+    if op.kind == "reshape" and not op.args["x"].has_expanded:
         try:
             dim, bounds = Regrouping.of(op).carried(found.dim, numbers(found.bounds))
         except Mismatch:

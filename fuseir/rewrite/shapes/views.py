@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from fuseir.ir import ONE, ZERO, Axis, Op, ScalarValue, Tensor, dtypes, integer
+from fuseir.ir import ONE, ZERO, Op, ScalarValue, Tensor, dtypes, integer
 from fuseir.ir.arithmetic import constant
 from fuseir.ops import has_trait
 from fuseir.ops.inference import Mismatch
@@ -30,17 +30,9 @@ def numbers(sizes: Sequence[ScalarValue]) -> list[int]:
     return list(map(number, sizes))
 
 
-def is_unit(axis: Axis) -> bool:
-    return axis.kind == "b" and not axis.is_expanded
-
-
-def has_expanded(x: Tensor) -> bool:
-    return any(axis.is_expanded for axis in x.dims)
-
-
 def may_broadcast(op: Op, dim: int) -> bool:
     """Whether only the run-time sizes decide if one of an op's operands is broadcast against another along an axis."""
-    axes = [x.dims[dim] for x in op.tensors if not is_unit(x.dims[dim])]
+    axes = [x.dims[dim] for x in op.tensors if not x.dims[dim].is_unit]
     return any(axis.kind == "?" for axis in axes) and len({axis.size for axis in axes}) > 1
 
 

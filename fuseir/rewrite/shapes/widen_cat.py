@@ -11,7 +11,7 @@ from fuseir.rewrite.shapes.cancel_views import CANCELLING
 from fuseir.rewrite.shapes.cats import JOIN
 from fuseir.rewrite.shapes.draft import Draft, pattern
 from fuseir.rewrite.shapes.offer import offer_patterns
-from fuseir.rewrite.shapes.views import Regrouping, has_expanded, numbers, reshaped
+from fuseir.rewrite.shapes.views import Regrouping, numbers, reshaped
 
 RULE = "widen-cat"
 
@@ -21,7 +21,11 @@ def _merged_cat(draft: Draft, op: Op) -> Any:
     x = op.args["x"]
     permute = draft.maker(x, "permute")
     cat = draft.maker(permute.args["x"] if permute else x, JOIN)
-    if not cat or max(draft.uses[x.name], draft.uses[cat.out.name]) > 1 or any(map(has_expanded, cat.tensors)):
+    if (
+        not cat
+        or max(draft.uses[x.name], draft.uses[cat.out.name]) > 1
+        or any(part.has_expanded for part in cat.tensors)
+    ):
         return None
     dim = permute.args["dims"].index(cat.args["dim"]) if permute else cat.args["dim"]
     regrouping = Regrouping.of(op)

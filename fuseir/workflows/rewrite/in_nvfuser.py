@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from fuseir.analysis.reference.compare import depends_on_chance, first_difference
 from fuseir.analysis.reference.inputs import restored
 from fuseir.analysis.sizes import Sized
-from fuseir.analysis.traffic import traffic
 from fuseir.diagnostics import Diagnostic, FuseirError, error, note, warning
 from fuseir.probe.classify import lacks_api
 from fuseir.probe.job import Heat, Job
@@ -20,7 +19,7 @@ from fuseir.workflows.loading import Loaded
 from fuseir.workflows.options import Listener, Probing, open_release
 from fuseir.workflows.placement import OBSTACLES, TO_CHECK_VALUES, device_of, is_cpu
 from fuseir.workflows.replay import as_filed
-from fuseir.workflows.stages import compilations_in
+from fuseir.workflows.stages import traffic_in
 
 _MOST_LINES = 20
 
@@ -149,8 +148,7 @@ def _timed(probes: Probes, first: Job, second: Job) -> list[Outcome]:
 
 def _kernels(outcome: Outcome, given: Sized) -> int | None:
     """Fewer than its segments, where some of those are only views."""
-    compiled = compilations_in(outcome.dump)
-    return traffic(compiled[0][-1] if compiled else None, given).kernels
+    return traffic_in(outcome.dump, given).kernels
 
 
 def _wrong_results(outcome: Outcome) -> set[str]:

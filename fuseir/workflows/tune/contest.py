@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fuseir.analysis.sizes import Sized, sized
-from fuseir.analysis.traffic import traffic
 from fuseir.emit.targets import targets_for
 from fuseir.ir import Fusion
 from fuseir.ops.target import Target
@@ -20,7 +19,7 @@ from fuseir.records import Kind
 from fuseir.words import count, in_bytes
 from fuseir.workflows.run import Setting
 from fuseir.workflows.speed import ROUNDS, usual
-from fuseir.workflows.stages import compilations_in
+from fuseir.workflows.stages import traffic_in
 
 _KERNEL_MICROSECONDS = 3.0
 _BYTES_PER_MICROSECOND = 3e6
@@ -159,6 +158,5 @@ class Contest:
             kernels = sum(not name.startswith(("Memset", "Memcpy")) for name, _ in outcome.launches)
             measured = {"times": outcome.microseconds, "launches": outcome.launches, "gpu_share": outcome.gpu_share}
             return result._replace(kernels=kernels, **measured)  # type: ignore[arg-type]
-        compiled = compilations_in(outcome.dump)
-        moved = traffic(compiled[0][-1] if compiled else None, form.given)
+        moved = traffic_in(outcome.dump, form.given)
         return result._replace(kernels=moved.kernels, bytes=moved.bytes)
