@@ -194,6 +194,21 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_rerun_goes_on(tmp_path):
 
 
 @pytest.mark.release
+@pytest.mark.filterwarnings("ignore::fuseir.FuseirWarning")
+def test_a_best_so_far_is_in_the_journal_before_it_is_announced(only):
+    def stop_at_once(progress):
+        if progress.message.startswith("best so far"):
+            raise KeyboardInterrupt
+
+    only("pad-hoist")
+    where = {"on": "compile", "nvfuser": real.release().name}
+    with pytest.raises(KeyboardInterrupt):
+        api.tune(CAT, seconds=3000, progress=stop_at_once, **where)
+    again = api.tune(CAT, seconds=0, **where)
+    assert (again.resumed, again.chosen) == (1, 1)
+
+
+@pytest.mark.release
 def test_a_stored_journal_resumes(fuseir, journals):
     shutil.copytree(STORED / "journals", journals)
     ran = fuseir("rewrite", STORED / "cat_exp.py.txt", "--tune", "--seconds", 0, *compiling(), "--json")

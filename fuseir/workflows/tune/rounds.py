@@ -61,12 +61,16 @@ class Rounds:
                 batch, results = running.pop(future), future.result()
                 self._waiting += batch[len(results) :]
                 for steps, result in zip(batch, results, strict=False):
+                    # Once a best so far is announced, Ctrl-C must not lose it.
+                    self._write(steps, result)
                     self._take(steps, result)
-                    self.store(steps, result)
             self._show(deadline)
 
     def store(self, steps: Steps, result: Result) -> None:
+        self._write(steps, result)
         self._candidates.results[steps] = result
+
+    def _write(self, steps: Steps, result: Result) -> None:
         # An obstacle, such as a lack of memory, may be gone by the next run.
         if result.outcome != "unavailable":
             self._journal.put(self._key(steps), {"steps": steps, "result": result._asdict()})
