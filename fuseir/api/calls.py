@@ -170,10 +170,19 @@ _KINDS: dict[str, Kind] = {
     "regress": _one_of(REGRESSIONS),
     "jobs": ("1 or more", lambda value: INDEX[1](value) and value > 0),
     "probes": ("0 or more", lambda value: INDEX[1](value) and value >= 0),
-    "executor": ("a concurrent.futures.Executor", lambda value: hasattr(value, "submit")),
+    "executor": ("a concurrent.futures.Executor or a Dask client", lambda value: hasattr(value, "submit")),
     "progress": ("a function", callable),
 }
 """By the name of the parameter."""
+
+
+def _for_cluster(given: Mapping[str, Any], has_jobs: bool) -> dict[str, Any]:
+    """The arguments that make a Dask client work as `--scheduler` does."""
+    from fuseir.probe.executors import cluster_of
+
+    if (cluster := cluster_of(given["executor"], Caller(given.get("progress")).tell)) is None:
+        return {}
+    return {"executor": cluster} | ({"jobs": given.get("jobs") or cluster.threads()} if has_jobs else {})
 
 
 def public(**own_kinds: Kind) -> Callable[[Function], Function]:
@@ -183,10 +192,13 @@ def public(**own_kinds: Kind) -> Callable[[Function], Function]:
         @functools.wraps(function)
         def call(*args: Any, **keywords: Any) -> Any:
             signature = inspect.signature(function)
-            for name, value in signature.bind(*args, **keywords).arguments.items():
+            given = signature.bind(*args, **keywords).arguments
+            for name, value in given.items():
                 what, fits = own_kinds.get(name) or _KINDS.get(name) or ("", lambda _: True)
                 if value is not signature.parameters[name].default and not fits(value):
                     raise FuseirError("bad-usage", f"`{name}` must be {what}, not {clipped(repr(value), 60)}")
+            if given.get("executor") is not None:
+                keywords |= _for_cluster(given, "jobs" in signature.parameters)
             return function(*args, **keywords)
 
         return cast(Function, call)

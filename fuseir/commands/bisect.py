@@ -5,6 +5,7 @@ from fuseir.commands.options import option
 from fuseir.diagnostics import FuseirError
 from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import Probing, Searching, Selection
+from fuseir.workflows.placement import scheduled
 
 _WHERE = "Where to run. The default is `compile`; for `--regress slower` `gpu`; for `mismatch` `gpu`, or else `cpu`."
 _COMMAND = "Run this in each release, in place of FILE. Exit 0 is good, 125 skips."
@@ -22,7 +23,8 @@ def bisect(
     threshold: float = option("--threshold PERCENT", "The least change of time that `--regress slower` counts.", 10),
     command: str | None = option("--command LINE", _COMMAND),
     everything: bool = option("--all", "Try every release.", False),
-    jobs: options.Jobs = 1,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     fresh: options.Fresh = False,
     diff: bool = option("--diff", "Show how the compiled fusion differs at each change.", False),
     source: str | None = option("--source PATH", _SOURCE),
@@ -41,17 +43,19 @@ def bisect(
     from fuseir.report.bisect import bisection_json, bisection_markdown
     from fuseir.workflows.bisect import bisection
 
-    probing, searching = probing._replace(on=on, sanitize=sanitize), Searching(match, command, jobs, fresh)
+    probing = probing._replace(on=on, sanitize=sanitize)
     if old is not None or new is not None:
         from fuseir.workflows.bisect.stepping import EXIT_STATUS
 
         if old is None or new is None or everything or diff:
             raise FuseirError("bad-usage", "--old and --new go together, and with neither --all nor --diff")
-        with Terminal() as terminal:
+        with Terminal() as terminal, scheduled(probing, scheduler, jobs, terminal) as (probing, jobs):
+            searching = Searching(match, command, jobs, fresh)
             side = bisection.place_build(selection, versions, (old, new), probing, searching, terminal, regress, source)
         writing.write_report(as_json, {"verdict": side}, f"{side}\n", output)
         raise typer.Exit(EXIT_STATUS[side])
-    with Terminal() as terminal:
+    with Terminal() as terminal, scheduled(probing, scheduler, jobs, terminal) as (probing, jobs):
+        searching = Searching(match, command, jobs, fresh)
         found = bisection.bisect(
             selection, versions, probing, searching, terminal, regress, threshold, everything, diff, source
         )
@@ -73,7 +77,7 @@ def _repeat_command(context: typer.Context, versions: str, names: tuple[str, ...
     for parameter in context.command.params:
         value = given.get(parameter.name or "")
         plain, default = (getattr(v, "value", v) for v in (value, parameter.default))
-        if parameter.name in ("file", "as_json", "output", "fresh", "jobs") or plain in (default, None):
+        if parameter.name in ("file", "as_json", "output", "fresh", "jobs", "scheduler") or plain in (default, None):
             continue
         for item in plain if isinstance(plain, list | tuple) else [plain]:
             words += [parameter.opts[0]] if item is True else [parameter.opts[0], str(item)]

@@ -5,6 +5,7 @@ from fuseir.commands.options import option
 from fuseir.diagnostics import unavailable
 from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import CUT_PROBES, Probing, Question, Selection
+from fuseir.workflows.placement import scheduled
 
 _WHERE = (
     "Where to run it. `cpu` and `gpu` also check the values. The default is `compile`, "
@@ -22,7 +23,8 @@ def explain(
     blame: bool = option("--blame", "The whole failure, and the whole stack.", False, _DETAIL),
     probes: int = option("--probes N", _PROBES, CUT_PROBES, _DETAIL, min=0),
     as_json: options.AsJson = False,
-    jobs: options.Jobs = 1,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     nvfuser: options.Nvfuser = None,
     sanitize: options.Sanitize = False,
     probing: Probing,
@@ -37,7 +39,7 @@ def explain(
 
     probing = probing._replace(on=on, nvfuser=nvfuser, sanitize=sanitize)
     question = Question(cuts, passes, blame, probes)
-    with Terminal() as terminal:
+    with Terminal() as terminal, scheduled(probing, scheduler, jobs, terminal) as (probing, jobs):
         found = workflow.explain(selection, probing, terminal, question, jobs)
     is_unavailable = found.outcome == "unavailable"
     writing.write_report(as_json, found.to_json(), "" if is_unavailable else explanation_text(found, question))

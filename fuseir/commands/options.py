@@ -67,6 +67,8 @@ _EXECUTE = "Run the script or test module, with no GPU, and take its fusions. Us
 _EXECUTE_ARGS = "The arguments of the script, or of pytest."
 _EXECUTE_TIMEOUT = "Run every case of a test, for up to this long. The default is a sample, in up to 120."
 _EXECUTE_GPU = "The GPU that the script is told of. The default is the one in its header, or else H100."
+_JOBS = "How many probes to run at once. The default is 1, or with --scheduler one for each of the cluster's threads."
+_SCHEDULER = "Run the probes on this Dask cluster, as in tcp://10.0.0.1:8786. It needs the extra `dask`."
 _SEGMENT = "Take one segment, from 0, as a fusion of its own."
 
 File = Annotated[str, argument("FILE", ANY_FILE, ...)]
@@ -86,7 +88,8 @@ _GpuModel = Annotated[str | None, _shared("--gpu MODEL", _MODEL, _RUNNING)]
 Sanitize = Annotated[bool, _shared("--sanitize", _SANITIZE, _RUNNING)]
 _Timeout = Annotated[float, _shared("--timeout SECONDS", "The time limit of one probe.", _RUNNING)]
 _Memory = Annotated[float, _shared("--memory GB", "The limit on one probe's host memory.", _RUNNING)]
-Jobs = Annotated[int, _shared("--jobs -j", "How many probes to run at once.", min=1)]
+Jobs = Annotated[int | None, _shared("--jobs -j", _JOBS, min=1)]
+Scheduler = Annotated[str | None, _shared("--scheduler ADDRESS", _SCHEDULER, _RUNNING)]
 Fresh = Annotated[bool, _shared("--fresh", "Forget the results of earlier runs.")]
 _EXECUTE_OPTIONS = (
     Annotated[bool, _shared("--execute", _EXECUTE, _EXECUTING)],

@@ -7,6 +7,7 @@ from fuseir.files import is_rewritable
 from fuseir.records import Reduction
 from fuseir.report.terminal import Terminal
 from fuseir.workflows.options import Probing, Searching, Selection
+from fuseir.workflows.placement import scheduled
 
 _WHERE = "Where to run. The default is `compile`, and for a fusion that passes there `gpu`, or with no GPU `cpu`."
 _COMMAND = (
@@ -22,7 +23,8 @@ def reduce(
     command: str | None = option("--command LINE", _COMMAND),
     ablate: bool = option("--ablate", "Also find the nvFuser options that make the failure go away.", False),
     format: options.Format = "script",
-    jobs: options.Jobs = 1,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     fresh: options.Fresh = False,
     as_json: options.AsJson = False,
     output: options.OutputPath = None,
@@ -41,12 +43,10 @@ def reduce(
     from fuseir.workflows.reduce import reduction
     from fuseir.workflows.reduce.files import files_beside
 
-    probing, searching = (
-        probing._replace(on=on, nvfuser=nvfuser, sanitize=sanitize),
-        Searching(match, command, jobs, fresh),
-    )
+    probing = probing._replace(on=on, nvfuser=nvfuser, sanitize=sanitize)
     script, report = (output, report) if format == "script" else files_beside(output, report)
-    with Terminal() as terminal:
+    with Terminal() as terminal, scheduled(probing, scheduler, jobs, terminal) as (probing, jobs):
+        searching = Searching(match, command, jobs, fresh)
         found = reduction.reduce(selection, probing, searching, terminal, ablate, script, report)
     writing.write(reduction_markdown(found, command), found.files.report)
     for line in blame_lines(found.blame) if found.blame else ():

@@ -16,7 +16,9 @@ _TUNE = (
     "It runs on the GPU, or with none on the CPU, where it can only estimate."
 )
 _SECONDS = f"How long to search. The default is {TUNING_SECONDS}."
-_JOBS = "How many candidates to compile at once. The default is one for each core, up to 16."
+_JOBS = (
+    "How many candidates to compile at once. The default is one for each core, up to 16, or each thread of a cluster."
+)
 _RULE = (
     "Apply a rule of docs/rules.md, or only at the tensor SITE. Repeat it for several: they run in the order given, "
     "after the rewrites above."
@@ -37,6 +39,7 @@ def rewrite(
     tune: bool = option("--tune", _TUNE, False, _TUNING),
     seconds: float | None = option("--seconds N", _SECONDS, None, _TUNING),
     jobs: int | None = option("--jobs -j", _JOBS, None, _TUNING, min=1),
+    scheduler: options.Scheduler = None,
     fresh: bool = option("--fresh", "Forget the results of earlier runs.", False, _TUNING),
     format: options.Format = "script",
     explain: bool = option("--explain", "Show each rule that fired, and what held it back.", False),
@@ -62,9 +65,9 @@ def rewrite(
         if flags or rules or explain:
             raise FuseirError("bad-usage", "--tune chooses the rewrites itself, and its table shows them")
         budget = Budget(TUNING_SECONDS if seconds is None else seconds, jobs, fresh)
-        return _tune(selection, probing, budget, format, as_json, output)
-    if seconds is not None or jobs is not None or fresh:
-        raise FuseirError("bad-usage", "--seconds, --jobs and --fresh go with --tune")
+        return _tune(selection, probing, budget, scheduler, format, as_json, output)
+    if seconds is not None or jobs is not None or scheduler is not None or fresh:
+        raise FuseirError("bad-usage", "--seconds, --jobs, --scheduler and --fresh go with --tune")
     if not flags and not rules:
         raise FuseirError(
             "bad-usage", f"choose a rewrite: {', '.join(f'--{name}' for name in asked)}, --rule NAME, --tune"
@@ -83,11 +86,18 @@ def rewrite(
 
 
 def _tune(
-    selection: Selection, probing: Probing, budget: Budget, format: str, as_json: bool, output: Path | None
+    selection: Selection,
+    probing: Probing,
+    budget: Budget,
+    scheduler: str | None,
+    format: str,
+    as_json: bool,
+    output: Path | None,
 ) -> None:
     from fuseir.report.tune import tuning_json, tuning_line, tuning_table
+    from fuseir.workflows.placement import scheduled
     from fuseir.workflows.tune.options import OPTIONS
-    from fuseir.workflows.tune.tuning import tune
+    from fuseir.workflows.tune.tuning import tune, usual_jobs
 
     def deliver(found: Tuning) -> None:
         choices = {"api": found.api, "release": found.label, "tensors": found.inputs}
@@ -103,7 +113,7 @@ def _tune(
         terminal.notify(tuning_table(found).rstrip("\n"))
         terminal.say([note("rewritten" if steps else "unchanged", tuning_line(found))], selection.source)
 
-    with Terminal() as terminal:
-        deliver(found := tune(selection, probing, budget, terminal, output, deliver))
+    with Terminal() as terminal, scheduled(probing, scheduler, budget.jobs, terminal, usual_jobs()) as (probing, jobs):
+        deliver(found := tune(selection, probing, budget._replace(jobs=jobs), terminal, output, deliver))
     if found.candidates[found.chosen].outcome != "ok":
         raise typer.Exit(1)

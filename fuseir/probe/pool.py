@@ -24,7 +24,7 @@ from fuseir.releases.install import obtain
 from fuseir.releases.release import Release
 from fuseir.releases.spec import choose
 
-_MOST_IDLE = 2
+MOST_IDLE = 2
 """Each holds an imported torch, and a bisection visits many releases."""
 
 
@@ -45,7 +45,7 @@ class Pool:
         self._runners: dict[tuple[object, ...], Runner] = {}
         self._busy: Counter[tuple[object, ...]] = Counter()
         self._lock = threading.Lock()
-        self._closed = False
+        self.is_closed = False
 
     def __reduce__(self) -> tuple[object, ...]:
         return _local_pool, ()
@@ -96,9 +96,9 @@ class Pool:
     @contextlib.contextmanager
     def runner(self, release: str | None, device: Device, limits: Limits) -> Iterator[Runner]:
         suited = self.suited(release, device)
-        key = (release, device, limits.gigabytes)
+        key = (suited, device, limits.gigabytes)
         with self._lock:
-            if self._closed:
+            if self.is_closed:
                 raise Closed
             # Putting it back in keeps the runners in the order of their last use.
             known = self._runners.pop(key) if key in self._runners else None
@@ -110,7 +110,7 @@ class Pool:
             with self._lock:
                 self._busy[key] -= 1
                 idle = [other for other in self._runners if not self._busy[other]]
-                stale = [self._runners.pop(other) for other in idle[:-_MOST_IDLE]]
+                stale = [self._runners.pop(other) for other in idle[:-MOST_IDLE]]
             for old in stale:
                 old.close()
 
@@ -120,7 +120,7 @@ class Pool:
 
         forget_expected()
         with self._lock:
-            self._closed = True
+            self.is_closed = True
             runners = list(self._runners.values())
         for runner in runners:
             runner.close()

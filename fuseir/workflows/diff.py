@@ -51,7 +51,7 @@ def _between_releases(selection: Selection, names: Sequence[str], probing: Probi
             require_room(trial.given, probing)
     with Probes(probing.executor, notify=listener.notify, progress=listener.in_passing) as probes:
         probes.require(device)
-        releases = [open_release(name, listener) for name in names]
+        releases = [open_release(name, listener, probes) for name in names]
         compare = device.has_values and can_compare(trial, limits, loaded.source, listener)
         with located_in(selection.file):
             return diff_releases(trial, releases, device, limits, probes, compare)

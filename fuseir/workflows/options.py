@@ -14,6 +14,7 @@ from fuseir.records import Progress
 
 if TYPE_CHECKING:
     from fuseir.probe.job import Limits
+    from fuseir.probe.service import Probes
     from fuseir.releases.release import Release
 
 
@@ -190,8 +191,9 @@ def located_in(file: str) -> Iterator[None]:
         raise
 
 
-def open_release(spelling: str | None, listener: Listener) -> "Release":
-    """The release for `--nvfuser`, installed if need be."""
+def open_release(spelling: str | None, listener: Listener, probes: "Probes | None" = None) -> "Release":
+    """The release for `--nvfuser`, installed if need be: where the `probes` run, or else here."""
     from fuseir.releases import install, spec
 
-    return install.obtain(spec.choose(spelling, listener.tell), listener.notify)
+    choice = spec.choose(spelling, listener.tell)
+    return probes.obtain(choice) if probes else install.obtain(choice, listener.notify)

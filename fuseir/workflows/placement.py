@@ -1,12 +1,14 @@
-"""Settles which device a workflow runs on, where the user has named none."""
+"""Settles where a workflow's probes run: on which machines, and on which device where the user has named none."""
 
 from __future__ import annotations
 
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fuseir.diagnostics import FuseirError, note
 from fuseir.probe.devices import choose_device
+from fuseir.probe.executors import cluster_of, is_local
 from fuseir.workflows.options import Listener, Probing
 
 if TYPE_CHECKING:
@@ -31,7 +33,26 @@ def is_cpu(device: Device) -> bool:
 
 def probes_run_here(probing: Probing) -> bool:
     """Whether the probes use this machine. The workers of another kind of executor may have what it lacks."""
-    return probing.executor is None or isinstance(probing.executor, ThreadPoolExecutor | ProcessPoolExecutor)
+    return is_local(probing.executor)
+
+
+@contextlib.contextmanager
+def scheduled(
+    probing: Probing, scheduler: str | None, jobs: int | None, listener: Listener, usual_jobs: int = 1
+) -> Iterator[tuple[Probing, int]]:
+    """The options with the cluster of `--scheduler`, if there is one, and how many probes to run at once.
+
+    With no `jobs`, that is as many as the cluster has threads, or with no cluster `usual_jobs`.
+    """
+    if scheduler is None:
+        yield probing, jobs or usual_jobs
+        return
+    from fuseir.probe.cluster.connection import connected
+    from fuseir.probe.cluster.dispatch import Cluster
+
+    with connected(scheduler) as connection:
+        cluster = Cluster(connection, listener.tell)
+        yield probing._replace(executor=cluster), jobs or cluster.threads()
 
 
 def as_asked(probing: Probing) -> Probing:
@@ -52,6 +73,9 @@ def with_values(probing: Probing, why: str, listener: Listener) -> Probing:
         return probing
     if probing.gpu is not None:
         on, choice = "cpu", "since --gpu names a model, nvFuser's kernels run on the CPU"
+    elif cluster := cluster_of(probing.executor, listener.tell):
+        on = "gpu" if cluster.gpu() else "cpu"
+        choice = f"nvFuser's kernels run on the workers' {'GPUs' if cluster.gpu() else 'CPUs, since none has a GPU'}"
     elif has_gpu() or not probes_run_here(probing):
         on, choice = "gpu", "nvFuser's kernels run on the GPU"
     else:

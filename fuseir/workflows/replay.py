@@ -10,8 +10,8 @@ from pathlib import Path
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.ir import Fusion
 from fuseir.probe.devices.models import DEFAULT_MODEL, model_for
+from fuseir.probe.service import Probes
 from fuseir.releases.catalog import Build, bundled_builds
-from fuseir.releases.install import obtain
 from fuseir.releases.release import Release, installed_builds, own_release
 from fuseir.releases.spec import choose, period_of
 from fuseir.releases.versions import commit_of, is_build_name, is_label, number_of
@@ -32,7 +32,9 @@ def as_filed(probing: Probing, fusion: Fusion, source: str, listener: Listener, 
     if fusion.gpu and probing.gpu is None and probing.on != "gpu":
         probing = probing._replace(gpu=_model(fusion.gpu, say))
     if fusion.release and probing.nvfuser is None and release:
-        probing = probing._replace(nvfuser=_release(fusion.release, say, listener))
+        probing = probing._replace(
+            nvfuser=_release(fusion.release, say, Probes(probing.executor, notify=listener.notify))
+        )
     return probing
 
 
@@ -53,7 +55,7 @@ def _model(gpu: str, say: Say) -> str:
     return model
 
 
-def _release(filed: str, say: Say, listener: Listener) -> str | None:
+def _release(filed: str, say: Say, probes: Probes) -> str | None:
     """The name of the release to run in place of the one that was filed. None stands for the default."""
     # Only a version is taken from a file, and never the path of a program.
     version, commit = number_of(filed), commit_of(filed)
@@ -67,7 +69,7 @@ def _release(filed: str, say: Say, listener: Listener) -> str | None:
         return own.name
     build = _build(label, say)
     try:
-        obtain(build, listener.notify)
+        probes.obtain(build)
     except FuseirError as failure:
         at_hand: list[Build | Release] = [*installed_builds(), *filter(None, [own])]
         why = f"it was filed on nvFuser {filed}, and {failure.diagnostic.message.rstrip('.')}"

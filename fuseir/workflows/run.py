@@ -115,7 +115,7 @@ def set_up(
         with located_in(selection.file):
             require_room(trial.given, probing)
     probing = as_filed(probing, trial.fusion, selection.source, listener)
-    device, release, limits = device_of(probing), open_release(probing.nvfuser, listener), probing.limits()
+    device, release, limits = device_of(probing), open_release(probing.nvfuser, listener, probes), probing.limits()
     with located_in(selection.file):
         require_accepted(trial.fusion, release.apis)
     probes.warm(job := probes.job(release, device, limits))

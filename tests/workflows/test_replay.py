@@ -39,7 +39,7 @@ class Heard(Listener):
 def filed(monkeypatch):
     """Completes options from a header. The bundled table is the index, and every build counts as installed."""
     monkeypatch.setattr("fuseir.releases.index.load_catalog", lambda: Catalog(list(bundled_builds())))
-    monkeypatch.setattr(replay, "obtain", lambda build, notify: None)
+    monkeypatch.setattr("fuseir.probe.service.obtain", lambda build, notify: None)
     monkeypatch.setattr(replay, "_own_release", lambda: None)
 
     def complete(probing=None, **header):
@@ -86,7 +86,7 @@ def test_a_release_that_cannot_be_installed_gives_way_to_the_nearest_at_hand(fil
     def refuse(build, notify):
         raise FuseirError("install-failed", "there is no network")
 
-    monkeypatch.setattr(replay, "obtain", refuse)
+    monkeypatch.setattr("fuseir.probe.service.obtain", refuse)
     at_hand = [build for build in bundled_builds() if build.version in ("0.2.6", "0.2.25", "0.2.36")]
     monkeypatch.setattr(replay, "installed_builds", lambda: at_hand)
     probing, heard = filed(release=OLD_LABEL)

@@ -44,6 +44,11 @@ class Device(ABC):
         """The form of a release that runs on this device, installed if need be."""
         return release
 
+    @property
+    def has_own_wheels(self) -> bool:
+        """Whether `suited` and `detail` have anything to do."""
+        return False
+
     def refusal(self, release: Release | Build) -> str | None:
         """Why a release can't run on this device at all. A build need not be installed to tell."""
         return None

@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from fuseir.diagnostics import FuseirError
 from fuseir.probe.devices.device import DRIVER, Device
 
-_COUNT_GPUS = f"""
+_NAME_GPU = f"""
 import ctypes
-driver, count = ctypes.CDLL({DRIVER!r}), ctypes.c_int()
-raise SystemExit(driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value)
+driver, count, name = ctypes.CDLL({DRIVER!r}), ctypes.c_int(), ctypes.create_string_buffer(256)
+if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:
+    raise SystemExit(1)
+driver.cuDeviceGetName(name, len(name), 0)
+print(name.value.decode(errors="replace"))
 """
 
 
@@ -31,16 +34,21 @@ class Gpu(Device):
             raise FuseirError("no-gpu", message) from None
 
 
-@functools.cache
 def has_gpu() -> bool:
     """Whether a probe would find a real GPU here."""
+    return gpu_model() is not None
+
+
+@functools.cache
+def gpu_model() -> str | None:
+    """The name of the GPU that a probe would find here."""
     try:
         ctypes.CDLL(DRIVER)
         # In a process of its own, since one that has started CUDA can't use it after a fork.
-        asked = subprocess.run([sys.executable, "-I", "-S", "-c", _COUNT_GPUS], capture_output=True, timeout=60)
+        asked = subprocess.run([sys.executable, "-I", "-S", "-c", _NAME_GPU], capture_output=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired):
-        return False
-    return asked.returncode == 0
+        return None
+    return None if asked.returncode else asked.stdout.decode(errors="replace").strip() or "GPU"
 
 
 def choose(model: str | None) -> Gpu:

@@ -38,6 +38,10 @@ class Modelled(Device):
     def _is_blackwell(self) -> bool:
         return MODELS[self.model].major >= BLACKWELL
 
+    @property
+    def has_own_wheels(self) -> bool:
+        return self._is_blackwell
+
     def suited(self, release: Release, notify: Notify = quiet) -> Release:
         return for_blackwell(release, notify) if self._is_blackwell else release
 

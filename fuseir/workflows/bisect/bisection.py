@@ -11,7 +11,7 @@ from fuseir.probe.service import Probes
 from fuseir.probe.trial import Trial
 from fuseir.records import Bisection, Boundary
 from fuseir.releases.clone import Clone, open_clone
-from fuseir.releases.install import download_megabytes, obtain, size_text
+from fuseir.releases.install import download_megabytes, size_text
 from fuseir.releases.release import require_linux
 from fuseir.releases.spec import Choice, choose, choose_range, left_out
 from fuseir.workflows.bisect import commits, stepping
@@ -64,7 +64,7 @@ def bisect(
         probes.require(device)
         megabytes = download_megabytes(choice for choice in choices if not isinstance(choice, Path))
         download = f"; only those that are probed are installed, at most {size_text(megabytes)} to download"
-        listener.notify(f"{len(choices)} releases{download if megabytes else ''}")
+        listener.notify(f"{len(choices)} releases{download if megabytes and not probes.cluster else ''}")
         prober = Prober(probes, device, limits, trial, command, regress, list(map(file_state, files)), listener)
         history = prober.search(choices, question, jobs, everything)
         if command is not None or device.is_hardware:
@@ -125,9 +125,9 @@ def place_build(
     probing, question, trial = _set_up(selection, probing, searching, listener, regress, 0)
     stepping.require_states(question, *states)
     choice, device = choose(build, listener.tell), device_of(probing)
-    if clone:
-        commits.require_built_from_head(clone, obtain(choice, listener.notify))
     with Probes(probing.executor, None, listener.notify, listener.in_passing) as probes:
+        if clone:
+            commits.require_built_from_head(clone, probes.obtain(choice))
         probes.require(device)
         prober = Prober(probes, device, probing.limits(), trial, searching.command, regress, [], listener)
         outcome = prober.probe(choice).outcome

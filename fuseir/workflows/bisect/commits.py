@@ -7,7 +7,6 @@ from fuseir.diagnostics import Diagnostic, FuseirError, warning
 from fuseir.probe.outcome import Outcome
 from fuseir.records import Boundary
 from fuseir.releases.clone import REPOSITORY, Clone, Commit
-from fuseir.releases.install import obtain
 from fuseir.releases.release import Release
 from fuseir.releases.spec import Choice
 from fuseir.words import count
@@ -59,7 +58,7 @@ def with_suspects(
     change: Boundary, sides: Sequence[tuple[Choice, Outcome]], clone: Clone, prober: Prober, jobs: int
 ) -> Boundary:
     """A change with its commits. `sides` are the builds before and after it, each with its outcome."""
-    listener, releases = prober.listener, [obtain(choice) for choice, _ in sides]
+    listener, releases = prober.listener, [prober.probes.obtain(choice) for choice, _ in sides]
     try:
         hashes = ends(clone, *releases)
         commits = between(clone, *hashes, listener)

@@ -12,7 +12,6 @@ from fuseir.probe.outcome import Outcome
 from fuseir.probe.service import Probes
 from fuseir.probe.trial import Trial
 from fuseir.records import Boundary, Progress
-from fuseir.releases.install import obtain
 from fuseir.releases.release import Release, own_release
 from fuseir.releases.spec import Choice
 from fuseir.workflows.bisect.behaviour import Question
@@ -62,7 +61,7 @@ class Prober(NamedTuple):
         if not isinstance(choice, Path) and (refusal := self.device.refusal(choice)):
             return Probe(Outcome("unavailable", message=refusal, device=str(self.device)))
         try:
-            release = obtain(choice, self.listener.notify)
+            release = self.probes.obtain(choice)
             job = self._job(release)
         except FuseirError as failure:
             if failure.diagnostic.code not in ("install-failed", "unsupported-op", "unsupported-dtype"):
@@ -91,7 +90,7 @@ class Prober(NamedTuple):
     def with_diff(self, change: Boundary, *choices: Choice) -> Boundary:
         assert self.trial is not None
         try:
-            releases = list(map(obtain, choices))
+            releases = list(map(self.probes.obtain, choices))
             found = diff_releases(self.trial, releases, self.device, self.limits, self.probes, self.compares)
             return change._replace(diff=found)
         except FuseirError as failure:

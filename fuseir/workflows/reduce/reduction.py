@@ -104,7 +104,7 @@ def _reduce_on(probing: Probing, task: _Task, listener: Listener, is_second: boo
                     require_room(given, probing, compare=command is None)
             probing = as_filed(probing, loaded.fusion, loaded.source, news)
             device = device_of(probing)
-        release = shell_release() if by_itself else open_release(probing.nvfuser, listener)
+        release = shell_release() if by_itself else open_release(probing.nvfuser, listener, probes)
         with located_in(loaded.source):
             require_accepted(loaded.fusion, release.apis)
             # The script's header says where it fails, so that `run` replays it there.

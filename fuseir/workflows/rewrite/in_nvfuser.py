@@ -74,7 +74,7 @@ class Comparison:
         with Probes(self._probing.executor, notify=listener.notify, progress=listener.in_passing) as probes:
             probes.require(device_of(self._probing))
             probing = as_filed(self._probing, loaded.fusion, loaded.source, listener)
-            device, release = device_of(probing), open_release(probing.nvfuser, listener)
+            device, release = device_of(probing), open_release(probing.nvfuser, listener, probes)
             blank = probes.job(release, device, probing.limits())
             blank = blank._replace(keep=("output", "results") if is_cpu(device) else ("output",))
             before = Trial(self._both[0], probing.api, loaded.tensors, lambda found: listener.say(found, loaded.source))

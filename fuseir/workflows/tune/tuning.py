@@ -28,6 +28,10 @@ _MOST_FINALS = 3
 _MOST_JOBS = 16
 
 
+def usual_jobs() -> int:
+    return min(_MOST_JOBS, len(os.sched_getaffinity(0)))
+
+
 def tune(
     selection: Selection,
     probing: Probing,
@@ -49,7 +53,7 @@ def tune(
     with Probes(probing.executor, notify=listener.notify, progress=listener.in_passing) as probes:
         probes.require(device_of(probing))
         setting = set_up(selection, probing, probes, listener, for_heats=True)
-        jobs = budget.jobs or min(_MOST_JOBS, len(os.sched_getaffinity(0)))
+        jobs = budget.jobs or usual_jobs()
         with located_in(selection.file):
             tuner = _Tuner(probes, setting, probing, budget.fresh, output, listener)
         try:
