@@ -6,12 +6,17 @@ import os
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
+import pytest
 
 import fuseir
+from fuseir.releases.cache import cache_root
+from fuseir.releases.release import release_folder
 
+needs_dask = pytest.mark.skipif(sys.platform != "linux" or not find_spec("distributed"), reason="needs Linux and Dask")
 _PATIENCE = 120
 _LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
@@ -50,7 +55,7 @@ class Loopback:
 
     def other_fuseir(self):
         """A folder for PYTHONPATH, with a fuseir that knows of no cluster."""
-        (package := self.folder / "other" / "fuseir").mkdir(parents=True, exist_ok=True)
+        (package := self.folder / "earlier" / "fuseir").mkdir(parents=True, exist_ok=True)
         (package / "__init__.py").touch()
         return str(package.parent)
 
@@ -62,6 +67,12 @@ class Loopback:
 
     def cache(self, name):
         return self.folder / name / "cache"
+
+    def lend(self, name, *releases):
+        """Fill a worker's cache with links to installed releases, since tests never download."""
+        for source in [*(release_folder(one.name) for one in releases), *(cache_root() / "devices").iterdir()]:
+            (link := self.cache(name) / source.relative_to(cache_root())).parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(source)
 
     def wait_for(self, *names):
         for name in names:

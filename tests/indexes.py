@@ -7,7 +7,9 @@ import http.server
 import os
 import platform
 import select
+import shutil
 import socket
+import subprocess
 import sys
 import threading
 import zipfile
@@ -67,6 +69,18 @@ def publish_nvfuser(index, build, package=PACKAGE):
     python, label = f"cp3{sys.version_info.minor}", f"{build.partition('.dev')[0]}+gitabcdef{build[-1]}"
     files = {"nvfuser/__init__.py": "", "nvfuser/version.py": f"_version_str = {label!r}"}
     publish(index, package, build, files, f"{python}-{python}-linux_{platform.machine()}")
+
+
+def certificates(folder):
+    """Fills a folder with two authorities, and the first one's certificates for a server and a client."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs the openssl program")
+    signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
+    for name, more in {"ca": "", "other": "", "server": signed, "client": signed}.items():
+        new = f"-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem"
+        subprocess.run(f"openssl req -x509 {new} {more}".split(), cwd=folder, check=True, capture_output=True)
+    (folder / "client.both").write_text((folder / "client.pem").read_text() + (folder / "client.key").read_text())
+    return folder
 
 
 def basic(login):

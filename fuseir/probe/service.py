@@ -52,8 +52,11 @@ class Probes:
     def __enter__(self) -> Probes:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
         self.close()
+        # A search may have taken it for a probe that can't be made, and drawn a conclusion from that.
+        if raised is None and self.cluster and self.cluster.breakdown:
+            raise self.cluster.breakdown
 
     @property
     def total(self) -> int:

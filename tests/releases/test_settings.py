@@ -4,11 +4,10 @@ import contextlib
 import json
 import shutil
 import ssl
-import subprocess
 from urllib.parse import quote
 
 import pytest
-from indexes import basic, deaf_port, isolate, needs_uv, proxy_to, publish_nvfuser, publish_torch, served
+from indexes import basic, certificates, deaf_port, isolate, needs_uv, proxy_to, publish_nvfuser, publish_torch, served
 
 from fuseir.releases import configuration
 from fuseir.releases.settings import without_credentials
@@ -85,16 +84,7 @@ def machine(tmp_path, monkeypatch, fuseir):
 
 @pytest.fixture(scope="module")
 def keys(tmp_path_factory):
-    """A folder with two authorities, and the first one's certificates for a server and a client."""
-    if not shutil.which("openssl"):
-        pytest.skip("needs the openssl program")
-    folder = tmp_path_factory.mktemp("keys")
-    signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
-    for name, more in {"ca": "", "other": "", "server": signed, "client": signed}.items():
-        new = f"-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem"
-        subprocess.run(f"openssl req -x509 {new} {more}".split(), cwd=folder, check=True, capture_output=True)
-    (folder / "client.both").write_text((folder / "client.pem").read_text() + (folder / "client.key").read_text())
-    return folder
+    return certificates(tmp_path_factory.mktemp("keys"))
 
 
 def tls(keys, wants_client=False):

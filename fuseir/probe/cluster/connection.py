@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import pickle
+import re
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,7 @@ from urllib.parse import urlsplit
 from fuseir.diagnostics import FuseirError
 
 _CONNECT_SECONDS = 3
+_LIBRARIES = ("dask", "distributed", "tornado", "asyncio")
 _EXAMPLE = "as in tcp://10.0.0.1:8786"
 
 
@@ -84,10 +86,11 @@ def connected(address: str) -> Iterator[Connection]:
     except ImportError as failure:
         message = f"--scheduler needs the extra `dask`: pip install 'fuseir[dask]' ({failure})"
         raise FuseirError("no-dask", message) from None
-    warnings.filterwarnings("ignore", module=r"(dask|distributed|tornado|asyncio)\b")
-    for name in ("dask", "distributed", "tornado", "tornado.application", "asyncio"):
-        logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [logging.NullHandler()], False
+    warnings.filterwarnings("ignore", module="|".join(_LIBRARIES))
+    for name in (*_LIBRARIES, *logging.root.manager.loggerDict):
+        if name.partition(".")[0] in _LIBRARIES:
+            logger = logging.getLogger(name)
+            logger.handlers, logger.propagate = [logging.NullHandler()], False
     try:
         security = distributed.Security()
         if address.startswith("tls://") and not (security.tls_ca_file and security.tls_client_cert):
@@ -121,6 +124,6 @@ def _cause(failure: BaseException) -> str:
         return "nothing listens there"
     if isinstance(failure, asyncio.TimeoutError | asyncio.CancelledError) or not text:
         return f"no answer in {_CONNECT_SECONDS} s"
-    if "Stream is closed" in text or "reset by peer" in text:
+    if re.search("Stream is closed|reset by peer|Broken pipe|EOF occurred|_ALERT_", text):
         return "it closed the connection. Is it a scheduler, and do both sides use TLS, with the same authority?"
     return text

@@ -25,11 +25,12 @@ from fuseir.words import clipped
 Result = TypeVar("Result")
 MOST_LOSSES = 10
 """A job under which so many workers die is what kills them, and would go on to end the whole cluster."""
+SILENT_WORKER_SECONDS = 60
+SILENT_SCHEDULER_SECONDS = 20
 _MOST_FAILURES = 3
 """A release that so many workers can't install is not tried on the rest."""
 _STEP_SECONDS = 0.1
 _LISTING_SECONDS = 0.5
-_SILENT_SECONDS = 20
 _QUIET_SECONDS = 2
 _SURVEY_SECONDS = 5
 """How long the workers that have answered wait for the others, before the cluster's GPUs are judged by them."""
@@ -49,14 +50,21 @@ class Cluster(Executor):
 
     def __init__(self, connection: Connection, tell: Callable[[Diagnostic], None]) -> None:
         self._connection, self._tell = connection, tell
+        self.breakdown: FuseirError | None = None
+        """Why it takes no more tasks."""
         self._roster = Roster()
         self._changed = threading.Condition()
         self._listing: Future[dict[str, dict[str, Any]]] | None = None
         self._asked = float("-inf")
+        self._heartbeats: dict[str, tuple[float, float]] = {}
+        """Each worker's last, by the scheduler's clock and by ours."""
         self._surveys: dict[Worker, Future[bytes]] = {}
         self._said: set[Diagnostic] = set()
+        self._lacks: dict[str, float] = {}
+        """Since when workers have been lacking in each way."""
         self._served: set[Need] = set()
         self._gpus: list[str | None] = []
+        """Empty until the model is settled."""
 
     def threads(self) -> int:
         """How many tasks it can run at once. Waits for the first worker."""
@@ -79,7 +87,8 @@ class Cluster(Executor):
 
     def install(self, build: Build, stop: threading.Event) -> Release:
         """Have a worker get a release, and describe it. Its paths are that worker's."""
-        return self._call(Need(build.name), stop, remote.install, build)
+        # Once the jobs are known to need a GPU, a worker with none has no use for it.
+        return self._call(Need(build.name, gpu=self._gpus[0] if self._gpus else None), stop, remote.install, build)
 
     def detail(self, release: str | None, device: Device, stop: threading.Event) -> str:
         return self._call(Need(release, str(device)), stop, remote.detail, release, device)
@@ -123,7 +132,12 @@ class Cluster(Executor):
                 return answer  # type: ignore[no-any-return]
             losses += 1
         message = f"{losses} workers died under one probe, the last at {worker.address}. Their logs may say why"
-        raise FuseirError("worker-lost", f"{message}: if they ran out of memory, raise Dask's `--memory-limit`")
+        advice = "if they ran out of memory, raise Dask's `--memory-limit`"
+        raise self._broken_by(FuseirError("worker-lost", f"{message}: {advice}"))
+
+    def _broken_by(self, failure: FuseirError) -> FuseirError:
+        self.breakdown = self.breakdown or failure
+        return self.breakdown
 
     def _answer(self, worker: Worker, request: bytes, stop: threading.Event) -> Any:
         future = self._connection.send(request, worker.address)
@@ -151,7 +165,7 @@ class Cluster(Executor):
         if failure is None:
             return pickle.loads(future.result())
         if not self._connection.is_open:
-            raise self._connection.lost()
+            raise self._broken_by(self._connection.lost())
         if isinstance(failure, ImportError | AttributeError) and "fuseir" in str(failure):
             has = "no fuseir" if getattr(failure, "name", None) == "fuseir" else "another fuseir"
             return FuseirError("worker-version", f"it has {has}, and needs the same as here, {own_code()}")
@@ -171,11 +185,11 @@ class Cluster(Executor):
                 is_early = not is_had and self._surveys and last - began < _SURVEY_SECONDS
                 if not is_early and (worker := self._roster.choose(need, waited)):
                     break
-                self._mind_lack(need, last - began)
+                self._mind_lack(need)
                 self._changed.wait(_STEP_SECONDS)
             self._say_objections(need)
             if not self._roster.has(worker, need.release):
-                self._say(note("worker-installs", f"the worker at {worker.address} installs {need.release}"))
+                self._say(note("worker-installs", f"workers install {need.release}"))
             self._roster.take(worker, need)
             return worker
 
@@ -188,48 +202,57 @@ class Cluster(Executor):
                 waited = time.monotonic() - began
                 if self._roster.ready(Need()) and (not self._surveys or waited > _SURVEY_SECONDS):
                     return
-                self._mind_lack(Need(), waited)
+                self._mind_lack(Need())
                 self._changed.wait(_STEP_SECONDS / 5)
 
-    def _mind_lack(self, need: Need, waited: float) -> None:
+    def _mind_lack(self, need: Need) -> None:
         """Raise if every worker objects to what none has ever done, and say so if there is none to wait for."""
-        workers = list(self._roster.workers.values())
         if self._roster.ready(need):
             return
+        workers = list(self._roster.workers.values())
+        # A worker that lacks only a little says most about what to do.
+        workers.sort(key=lambda one: one.fault is not None)
         objections = [(one, why) for one in workers if (why := one.objection(need))]
-        is_hopeless = workers and len(objections) == len(workers)
-        tried = [pair for pair in objections if need in pair[0].failures]
-        # Those that could do it may be restarting.
-        if is_hopeless and (tried or not (need in self._served or need.gpu)):
-            raise _on(*(tried or objections)[0])
-        if waited > _QUIET_SECONDS:
-            lack = "has no workers" if not workers else "has only workers that are paused or busy with other work"
-            lack = f"has no worker that will do ({_on(*objections[0])})" if is_hopeless else lack
-            message = f"the scheduler at {self._connection.address} {lack}; waiting for one. Ctrl-C ends the wait"
+        if not workers:
+            lack, patience = "no workers", _QUIET_SECONDS
+        elif len(objections) < len(workers):
+            lack, patience = "only workers that are paused, starting or busy with other work", _SURVEY_SECONDS
+        elif tried := [pair for pair in objections if need in pair[0].failures]:
+            raise _on(*tried[0])
+        elif need in self._served or need.gpu:
+            # Those that could do it may be restarting.
+            lack, patience = f"no worker that will do ({_on(*objections[0])})", _QUIET_SECONDS
+        else:
+            raise _on(*objections[0])
+        if time.monotonic() - self._lacks.setdefault(lack, time.monotonic()) > patience:
+            message = f"the scheduler at {self._connection.address} has {lack}; waiting for one. Ctrl-C ends the wait"
             self._say(warning("no-workers", message))
 
     def _say_objections(self, need: Need) -> None:
         for worker in self._roster.workers.values():
             # That some have no GPU is as their owner meant it.
-            if (why := worker.objection(need)) and why.diagnostic.code != "no-gpu":
+            if (why := worker.objection(need)) and why.diagnostic.code != "no-gpu" and why.diagnostic not in self._said:
+                self._said.add(why.diagnostic)
                 self._say(warning("worker-unused", f"{_on(worker, why)}. The other workers stand in"))
 
     def _keep_up(self, stop: threading.Event) -> None:
         """Take in what the scheduler and new workers have answered, and ask again if it is time."""
         if stop.is_set():
             raise Closed
+        if self.breakdown:
+            raise FuseirError.of(self.breakdown.diagnostic)
         if not self._connection.is_open:
-            raise self._connection.lost()
+            raise self._broken_by(self._connection.lost())
         if self._listing is None:
             if time.monotonic() - self._asked > _LISTING_SECONDS:
                 self._listing, self._asked = self._connection.workers(), time.monotonic()
         elif self._listing.done():
             if self._listing.cancelled() or self._listing.exception():
-                raise self._connection.lost()
+                raise self._broken_by(self._connection.lost())
             self._enrol(self._listing.result())
             self._listing = None
-        elif time.monotonic() - self._asked > _SILENT_SECONDS:
-            raise self._connection.lost(f"has not answered for {_SILENT_SECONDS} s")
+        elif time.monotonic() - self._asked > SILENT_SCHEDULER_SECONDS:
+            raise self._broken_by(self._connection.lost(f"has not answered for {SILENT_SCHEDULER_SECONDS} s"))
         for worker in [worker for worker, future in self._surveys.items() if future.done()]:
             answer = self._opened(self._surveys.pop(worker))
             if isinstance(answer, Again):
@@ -240,9 +263,11 @@ class Cluster(Executor):
                 worker.survey = answer
                 # The next lack of workers is news again.
                 self._said = {one for one in self._said if one.code != "no-workers"}
+                self._lacks.clear()
 
     def _enrol(self, listed: dict[str, dict[str, Any]]) -> None:
         workers = self._roster.workers
+        listed = {address: facts for address, facts in listed.items() if self._is_heard(address, facts["last_seen"])}
         for address in workers.keys() - listed.keys():
             if survey := self._surveys.pop(workers.pop(address), None):
                 survey.cancel()
@@ -251,6 +276,12 @@ class Cluster(Executor):
                 workers[address] = Worker(address, facts["nthreads"], facts["memory_limit"] or 0)
                 self._surveys[workers[address]] = self._connection.send(_request(remote.survey), address)
             workers[address].is_paused = facts["status"] != "running"
+
+    def _is_heard(self, address: str, last_seen: float) -> bool:
+        """A host that loses its power closes no connection, and Dask takes minutes to give it up."""
+        if address not in self._heartbeats or self._heartbeats[address][0] != last_seen:
+            self._heartbeats[address] = last_seen, time.monotonic()
+        return time.monotonic() - self._heartbeats[address][1] < SILENT_WORKER_SECONDS
 
     def _say(self, found: Diagnostic) -> None:
         if found not in self._said:

@@ -50,7 +50,7 @@ class Rerun:
 def rerun(bench: Bench, said: list[str]) -> Rerun | None:
     """The failure once more, on one thread if it shows there. None if it does not come again."""
     job = with_stage_dumps(bench.job, bench.release)
-    job = job if bench.failure.kind in ("mismatch", "timeout") else _with_stack(job, said)
+    job = job if bench.failure.kind in ("mismatch", "timeout") else _with_stack(bench, job, said)
     for is_serial in (True, False):
         outcome = bench.run(job.with_options(_ONE_AT_A_TIME) if is_serial else job, "running it again, with dumps")
         if bench.is_alike(outcome):
@@ -61,11 +61,13 @@ def rerun(bench: Bench, said: list[str]) -> Rerun | None:
     return None
 
 
-def _with_stack(job: Job, said: list[str]) -> Job:
+def _with_stack(bench: Bench, job: Job, said: list[str]) -> Job:
     from fuseir.probe.stacks import crash_handler
 
     try:
-        crash_handler()
+        # A worker builds its own.
+        if bench.probes.cluster is None:
+            crash_handler()
     except FuseirError as failure:
         said.append(f"A crash gives no native stack here: {failure.diagnostic.message}")
         return job
