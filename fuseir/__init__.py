@@ -6,12 +6,14 @@ import fuseir.check
 import fuseir.rewrite  # noqa: F401
 from fuseir.api.calls import FuseirWarning
 from fuseir.api.fusions import check, emit, evaluate, guard, read, read_all
+from fuseir.api.sweeping import sweep
 from fuseir.api.workflows import bisect, diff, explain, reduce, rewrite, run, tune
 from fuseir.changes import Difference
 from fuseir.diagnostics import Diagnostic, FuseirError
 from fuseir.explanations import Explanation
 from fuseir.ir import Fusion
 from fuseir.records import Bisection, Evaluation, Progress, Reduction, Run
+from fuseir.sweeps import Sweep
 from fuseir.tunings import Tuning
 from fuseir.version import __version__
 
@@ -27,6 +29,7 @@ __all__ = [
     "Progress",
     "Reduction",
     "Run",
+    "Sweep",
     "Tuning",
     "__version__",
     "bisect",
@@ -41,5 +44,6 @@ __all__ = [
     "reduce",
     "rewrite",
     "run",
+    "sweep",
     "tune",
 ]

@@ -26,6 +26,7 @@ COMMANDS = (
     "view",
     "bisect",
     "reduce",
+    "sweep",
     "dump",
     "releases",
 )

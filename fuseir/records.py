@@ -44,6 +44,17 @@ class Segment(NamedTuple):
     scheduler: str
 
 
+class Kernel(NamedTuple):
+    """What a thread of one compiled kernel takes, as ptxas says. All but the registers are bytes."""
+
+    scheduler: str | None
+    """None in a release whose kernels' names do not say."""
+    registers: int
+    stack: int
+    spill_stores: int
+    spill_loads: int
+
+
 class Run(NamedTuple):
     """What became of one fusion in one release, or on torch."""
 

@@ -35,7 +35,7 @@ def follow(page, folder):
         assert ran.returncode == int(status or 0), command
 
 
-NEED_RELEASES = ("README.md", "tutorial.md", "rewrites.md", "explain.md", "tune.md")
+NEED_RELEASES = ("README.md", "tutorial.md", "rewrites.md", "explain.md", "tune.md", "sweep.md")
 
 
 @pytest.mark.parametrize(

@@ -141,12 +141,12 @@ WHICH: Kind = "a whole number or a name", lambda value: INDEX[1](value) or _TEXT
 RELEASES: Kind = "a release or a list of them", _is_texts
 LIST: Kind = "a list of tensors and numbers", lambda value: _is_several(value) and getattr(value, "ndim", 1) != 0
 LIST_OR_TENSOR: Kind = LIST[0], _is_several
-_SOURCE: Kind = "a Fusion, a path or a text", _is_source
+SOURCE: Kind = "a Fusion, a path or a text", _is_source
 _TEXT: Kind = "a string", lambda value: isinstance(value, str) and _is_text(value)
 _NUMBER: Kind = "a number", lambda value: isinstance(value, numbers.Real)
 _FACTS: Kind = "a dict by the names of values", lambda value: isinstance(value, Mapping)
 _KINDS: dict[str, Kind] = {
-    **dict.fromkeys(("source", "a", "b"), _SOURCE),
+    **dict.fromkeys(("source", "a", "b"), SOURCE),
     **dict.fromkeys(("shapes", "fills", "permutations", "aliases"), _FACTS),
     **dict.fromkeys(("timeout", "memory", "threshold", "seconds"), _NUMBER),
     **dict.fromkeys(("gpu", "match", "command"), _TEXT),

@@ -14,21 +14,21 @@ from fuseir.files import refuse_to_overwrite
 from fuseir.probe.devices import DEVICES
 from fuseir.workflows.options import REGRESSIONS, Executing, Probing, Selection, number_or_name
 
-_WHICH, _FACTS, _RUNNING = "Which fusion", "What a dump leaves out", "Running nvFuser"
+_WHICH, _FACTS, RUNNING = "Which fusion", "What a dump leaves out", "Running nvFuser"
 _EXECUTING = "Running a script to get its fusions"
 
 
-def _choice(names: Iterable[str]) -> Any:
+def choice(names: Iterable[str]) -> Any:
     """The type of an option that takes one of these words. A command gets the word as a plain string."""
     return Enum("Choice", {name: name for name in names}, type=str)
 
 
-ApiChoice: Any = _choice(("auto", "direct", "legacy"))
-DeviceChoice: Any = _choice(DEVICES)
-PlaceChoice: Any = _choice(("torch", *DEVICES))
-FormatChoice: Any = _choice(FORMATS)
-ListingChoice: Any = _choice(("summary", "ir", "json", "dot"))
-RegressChoice: Any = _choice(REGRESSIONS)
+ApiChoice: Any = choice(("auto", "direct", "legacy"))
+DeviceChoice: Any = choice(DEVICES)
+PlaceChoice: Any = choice(("torch", *DEVICES))
+FormatChoice: Any = choice(FORMATS)
+ListingChoice: Any = choice(("summary", "ir", "json", "dot"))
+RegressChoice: Any = choice(REGRESSIONS)
 
 
 def option(usage: str, help: str, default: Any = None, panel: str | None = None, **settings: Any) -> Any:
@@ -83,13 +83,13 @@ Shapes = Annotated[list[str] | None, _shared("--shape T0=2,5,10", "An input's si
 Fills = Annotated[list[str] | None, _shared("--fill T3=VALUE", _FILL, _FACTS)]
 Permutations = Annotated[list[str] | None, _shared("--permute T4=1,0,2", "The order of a permute.", _FACTS)]
 Aliases = Annotated[list[str] | None, _shared("--alias T5=T0", "An output that updates an input in place.", _FACTS)]
-Nvfuser = Annotated[str | None, _shared("--nvfuser RELEASE|PYTHON", _RELEASE, _RUNNING)]
-_GpuModel = Annotated[str | None, _shared("--gpu MODEL", _MODEL, _RUNNING)]
-Sanitize = Annotated[bool, _shared("--sanitize", _SANITIZE, _RUNNING)]
-_Timeout = Annotated[float, _shared("--timeout SECONDS", "The time limit of one probe.", _RUNNING)]
-_Memory = Annotated[float, _shared("--memory GB", "The limit on one probe's host memory.", _RUNNING)]
+Nvfuser = Annotated[str | None, _shared("--nvfuser RELEASE|PYTHON", _RELEASE, RUNNING)]
+_GpuModel = Annotated[str | None, _shared("--gpu MODEL", _MODEL, RUNNING)]
+Sanitize = Annotated[bool, _shared("--sanitize", _SANITIZE, RUNNING)]
+Timeout = Annotated[float, _shared("--timeout SECONDS", "The time limit of one probe.", RUNNING)]
+Memory = Annotated[float, _shared("--memory GB", "The limit on one probe's host memory.", RUNNING)]
 Jobs = Annotated[int | None, _shared("--jobs -j", _JOBS, min=1)]
-Scheduler = Annotated[str | None, _shared("--scheduler ADDRESS", _SCHEDULER, _RUNNING)]
+Scheduler = Annotated[str | None, _shared("--scheduler ADDRESS", _SCHEDULER, RUNNING)]
 Fresh = Annotated[bool, _shared("--fresh", "Forget the results of earlier runs.")]
 _EXECUTE_OPTIONS = (
     Annotated[bool, _shared("--execute", _EXECUTE, _EXECUTING)],
@@ -101,7 +101,7 @@ _EXECUTE_OPTIONS = (
 _GROUPS: dict[Any, tuple[Any, ...]] = {
     Selection: (File, WhichFusion, SegmentNumber, InputsPath, Shapes, Fills, Permutations, Aliases, Executing),
     Executing: _EXECUTE_OPTIONS,
-    Probing: (Api, _GpuModel, _Timeout, _Memory),
+    Probing: (Api, _GpuModel, Timeout, Memory),
 }
 """The options that fill the first fields of each record. One group may hold another."""
 

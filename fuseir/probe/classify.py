@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fuseir.probe.devices.device import Device
-from fuseir.probe.outcome import Outcome, segments_in
+from fuseir.probe.outcome import Outcome, resources_in, segments_in
 from fuseir.probe.signature import crash_signature, is_nvfuser_check, signatures_of, without_backtraces
 from fuseir.records import Kind
 
@@ -60,6 +60,7 @@ def script_outcome(remains: Remains, device: Device) -> Outcome:
     base = replace(
         _base(remains, device),
         segments=segments_in(remains.stdout),
+        resources=resources_in(remains.stdout),
         outputs=returned[0] if returned else (),
         later_outputs=tuple(returned[1:]),
         milliseconds=(report["milliseconds"],) if "milliseconds" in report else (),

@@ -28,6 +28,7 @@ class Journal:
         self.path = path
         self._lock = threading.Lock()
         self._entries: dict[str, dict[str, Any]] = {}
+        self._remembers = True
         self.damaged_lines = 0
         """Lines that could not be read, as after a kill during a write. Their probes run again."""
         with changing_cache():
@@ -58,7 +59,12 @@ class Journal:
         line = "\n" + json.dumps({"format": FORMAT, "key": key, "value": value}) + "\n"
         with self._lock, changing_cache(), self.path.open("ab") as stream:
             stream.write(line.encode())
-            self._entries[key] = value
+            if self._remembers:
+                self._entries[key] = value
+
+    def only_append(self) -> None:
+        """Hold nothing in memory from now on, for a caller that has taken what it needs of very many entries."""
+        self._entries, self._remembers = {}, False
 
     def discard(self) -> None:
         """Forget a finished search whose results could change unseen, as those of a program or a GPU can."""

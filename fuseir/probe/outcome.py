@@ -7,10 +7,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from fuseir.probe.signature import same_failure
-from fuseir.records import Kind, Segment
+from fuseir.records import Kernel, Kind, Segment
 
 Stage = Literal["define", "execute"]
 Outputs = tuple[tuple[tuple[int, ...], str], ...]
+RESOURCES = {"NVFUSER_DUMP": "ptxas_verbose"}
+"""Makes every release print what its kernels take. NVRTC works that out, so it needs no GPU."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Outcome:
     """The name and the microseconds of each kernel, fill and copy."""
     gpu_share: float = field(default=0.0, repr=False, compare=False)
     """The part of the GPU's memory that the process had needed by then."""
+    resources: tuple[Kernel, ...] = field(default=(), repr=False, compare=False)
+    """The registers and spills of each kernel, if the job has the options `RESOURCES`."""
 
     @property
     def failed(self) -> bool:
@@ -73,7 +77,7 @@ class Outcome:
         data = asdict(self)
         for name in ("dump", "stderr", "kernels", "results", "api", "resumed", "later_outputs"):
             del data[name]
-        for name in ("entrants", "microseconds", "launches", "gpu_share"):
+        for name in ("entrants", "microseconds", "launches", "gpu_share", "resources"):
             del data[name]
         if not self.call:
             del data["call"]
@@ -110,3 +114,16 @@ def segments_in(dump: str) -> tuple[Segment, ...]:
     details = dump.partition("group details:")[2].partition("Segmented_Fusion")[0]
     names = re.findall(r"^g\{\(([\w-]+)\)", details, re.MULTILINE)
     return tuple(Segment(name.replace("-", "_")) for name in names)
+
+
+def resources_in(dump: str) -> tuple[Kernel, ...]:
+    """What ptxas said of each kernel. Segments compile in no fixed order, so they are sorted by their numbers."""
+    found = []
+    for name, log in re.findall(r"Compiling entry function '([^'\n]+)'((?:.*\n){1,40}?.*Used \d+ registers)", dump):
+        # A function that was not inlined has figures of its own, under its own name.
+        frame = re.search(rf"{re.escape(name)}\n.*?(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+)", log)
+        named = re.search(r"nvfuser_([a-z_]+)_f\d+_c(\d+)_r(\d+)_g(\d+)", name)
+        if frame:
+            kernel = Kernel(named and named[1], int(log.split()[-2]), *map(int, frame.groups()))
+            found.append((tuple(map(int, named.groups()[1:])) if named else (), kernel[1:], kernel))
+    return tuple(kernel for *_, kernel in sorted(found, key=lambda one: one[:2]))

@@ -94,6 +94,11 @@ def uncompressed(pieces: Pieces) -> Pieces:
     return _decompressed(pieces, found.lastgroup or "") if found else pieces
 
 
+def is_packed(head: bytes) -> bool:
+    """Whether data that starts so is compressed, or an archive."""
+    return bool(_COMPRESSION.match(head)) or head.startswith(_ZIP) or head[_TAR_MARK] == b"ustar"
+
+
 def _zipped(file: IO[bytes]) -> Iterator[tuple[str, IO[bytes] | None]]:
     import zipfile
 

@@ -25,6 +25,11 @@ def _encoding(head: bytes) -> str:
     return "utf-8"
 
 
+def is_binary(head: bytes) -> bool:
+    """Whether data that starts so is no text, in any encoding."""
+    return b"\0" in head[:1024] and _encoding(head) == "utf-8"
+
+
 def _decoded(pieces: Iterator[bytes]) -> Iterator[str]:
     head, pieces = peek(pieces)
     decoder = codecs.getincrementaldecoder(_encoding(head))("replace")
@@ -66,7 +71,7 @@ def documents(
         head, pieces = peek(pieces)
         if name is None:
             yield opened(_decoded(pieces), diagnostics)
-        elif b"\0" in head[:1024] and _encoding(head) == "utf-8":
+        elif is_binary(head):
             diagnostics.append(note("not-read", f"skipped {name} in the archive, which is not text"))
         else:
             document = opened(_decoded(pieces), diagnostics)

@@ -85,6 +85,10 @@ def choose_range(text: str, say: Say) -> list[Choice]:
     return list(dict.fromkeys([start, *inside, end]))
 
 
+def is_range(text: str) -> bool:
+    return _ends(text) is not None
+
+
 def left_out(chosen: Sequence[Choice], say: Say) -> list[list[str]]:
     """For each two neighbours among some releases, the builds with a wheel that lie between them in time."""
     periods = [period_of(name_of(choice)) for choice in chosen]

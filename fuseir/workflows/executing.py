@@ -33,7 +33,7 @@ def _request(executing: Executing, text: str, path: str | None, wanted: int | st
     return Request(text, path, words, seconds or DEFAULT_SECONDS, seconds is not None, gpu and model_of(gpu), name)
 
 
-def _python(data: bytes) -> str | None:
+def python_in(data: bytes) -> str | None:
     """The text, exactly as Python decodes it, if all of it is code."""
     import ast
     import warnings
@@ -70,7 +70,7 @@ def executed_fusions(selection: Selection, source: str | IO[bytes], said: list[D
     except OSError as failure:
         raise FuseirError("cannot-read", f"cannot read it: {failure.strerror or failure}") from None
     dumps: list[Fusion] = []
-    if (text := _python(data)) is None:
+    if (text := python_in(data)) is None:
         dumps, found = _in_log(data)
         # Code that a log quotes is run only if it could not be read.
         if dumps and all(one.code != "unread-script" for one in found):

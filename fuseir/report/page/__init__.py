@@ -1,17 +1,13 @@
 """Writes fusions as one self-contained HTML page. An input's text reaches it only as JSON, and is shown as text."""
 
-import base64
-import hashlib
-import json
-from importlib.resources import files
 from typing import Any
 
 from fuseir.changes import Change, Detail
 from fuseir.ir.graph import is_printed, is_repeat
+from fuseir.report.bundle import bundled
 from fuseir.report.layout import Layouts
 from fuseir.report.page.explanations import explained
 from fuseir.report.page.graphs import graph_of
-from fuseir.report.terminal import plain
 from fuseir.workflows.view import Compilation, Stage, Viewing
 
 _SCRIPTS = ("model", "graph", "panel", "search", "page")
@@ -91,29 +87,5 @@ def _data(viewing: Viewing, source: str) -> dict[str, Any]:
     }
 
 
-def _escaped(data: Any) -> Any:
-    """Spell out the control characters in all strings, since some reorder the text around them."""
-    if isinstance(data, str):
-        return plain(data)
-    if isinstance(data, dict):
-        return {key: _escaped(value) for key, value in data.items()}
-    return [_escaped(item) for item in data] if isinstance(data, list | tuple) else data
-
-
-def _digest(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
-
 def to_page(viewing: Viewing, source: str) -> str:
-    def asset(name: str) -> str:
-        return (files("fuseir.report") / "assets" / name).read_text(encoding="utf-8")
-
-    style, code = asset("page.css"), '"use strict";\n' + "\n".join(asset(f"{name}.js") for name in _SCRIPTS)
-    parts = {
-        "policy": f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(code)}",
-        "style": style,
-        "code": code,
-        # Only a `<` can end a script element, or start a comment in one.
-        "data": json.dumps(_escaped(_data(viewing, source)), separators=(",", ":")).replace("<", "\\u003c"),
-    }
-    return asset("page.html").format_map(parts)
+    return bundled("page.html", ("colours", "page"), _SCRIPTS, _data(viewing, source))

@@ -1,0 +1,1 @@
+"""Tries many fusions in several releases, and says what differs."""
