@@ -5,9 +5,10 @@ import contextlib
 import logging
 import pickle
 import re
+import threading
 import uuid
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any
 from urllib.parse import urlsplit
@@ -95,7 +96,8 @@ def connected(address: str) -> Iterator[Connection]:
         security = distributed.Security()
         if address.startswith("tls://") and not (security.tls_ca_file and security.tls_client_cert):
             raise ValueError("set distributed.comm.tls.ca-file and .client.cert in Dask's configuration")
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, security=security)
+        settings = {"timeout": _CONNECT_SECONDS, "set_as_default": False, "security": security}
+        client = _in_time(lambda: distributed.Client(address, **settings))
     # Dask raises many kinds, by the protocol and the step.
     except Exception as failure:
         raise FuseirError("no-scheduler", f"cannot reach a scheduler at {address}: {_cause(failure)}") from None
@@ -104,6 +106,20 @@ def connected(address: str) -> Iterator[Connection]:
     finally:
         with contextlib.suppress(Exception):
             client.close(timeout=1)
+
+
+def _in_time(connect: Callable[[], Any]) -> Any:
+    """Dask's own limit does not cover a port that accepts the connection and then says nothing."""
+    client: Future[Any] = Future()
+
+    def attempt() -> None:
+        try:
+            client.set_result(connect())
+        except Exception as failure:
+            client.set_exception(failure)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    return client.result(2 * _CONNECT_SECONDS)
 
 
 def _require_address(address: str) -> None:
@@ -120,10 +136,12 @@ def _cause(failure: BaseException) -> str:
     while failure.__cause__:
         failure = failure.__cause__
     text = str(failure)
+    if "Worker.identity" in text:
+        return "that is the address of a worker"
     if "refused" in text:
         return "nothing listens there"
     if isinstance(failure, asyncio.TimeoutError | asyncio.CancelledError) or not text:
-        return f"no answer in {_CONNECT_SECONDS} s"
+        return "it does not answer"
     if re.search("Stream is closed|reset by peer|Broken pipe|EOF occurred|_ALERT_", text):
         return "it closed the connection. Is it a scheduler, and do both sides use TLS, with the same authority?"
     return text

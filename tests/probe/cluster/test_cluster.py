@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 
@@ -334,6 +335,13 @@ def test_a_scheduler_that_is_not_there():
         out, err = (client := started("explain", CAT, "--json", "--scheduler", address)).communicate()
     assert (client.returncode, out) == (2, "")
     assert err == f"error: cannot reach a scheduler at {address}: nothing listens there [no-scheduler]\n"
+
+
+def test_a_port_that_accepts_and_says_nothing(fuseir, monkeypatch):
+    monkeypatch.setattr("fuseir.probe.cluster.connection._CONNECT_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        ran = fuseir("explain", CAT, "--scheduler", f"127.0.0.1:{mute.getsockname()[1]}")
+    assert ran.code == 2 and "it does not answer [no-scheduler]" in ran.err
 
 
 def test_dask_is_not_imported_without_a_cluster(tmp_path, monkeypatch):
