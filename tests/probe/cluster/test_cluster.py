@@ -286,6 +286,8 @@ def test_a_scheduler_that_dies_is_an_error_and_the_journal_is_kept(own, tmp_path
 
 
 def test_tls(tmp_path, fuseir):
+    # Dask's defaults must be there before the configuration is changed and put back.
+    pytest.importorskip("distributed")
     import dask
 
     keys = certificates(tmp_path)
