@@ -1,6 +1,6 @@
 """How a sweep scales, as ratios within one run, and what each fusion costs the client and a worker.
 
-    python -m benchmarks.sweeping [--fusions 12] [--nvfuser RELEASE] [--no-dask]
+    python -m benchmarks.sweeping [--fusions 16] [--nvfuser RELEASE] [--no-dask]
 
 It takes about 6 minutes on 2 idle cores, and `--fusions 2` about one. Each sweep is the command itself, on the
 compile-only device, with journals of its own. It exits 1 if a ratio misses its target.
@@ -141,7 +141,7 @@ def use_own_journals(cache: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--fusions", type=int, default=12, help="in the small sweep; the large has 10 times as many")
+    parser.add_argument("--fusions", type=int, default=16, help="in the small sweep; the large has 10 times as many")
     parser.add_argument("--nvfuser", default="0.2.36.dev20260301")
     parser.add_argument("--no-dask", action="store_true")
     options = parser.parse_args()
