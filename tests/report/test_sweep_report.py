@@ -39,7 +39,7 @@ def test_the_table_says_what_changed_and_what_was_not_checked():
     lines = [" ".join(line.split()) for line in text(made(), "table").splitlines()]
     assert "f3.py:3 ok 1 ok 1 registers 32 to 255; spills 0 to 16 bytes" in lines
     assert "f2.py:3 error ok 1 fixed; cause 1" in lines
-    assert "5 rows: 1 broke, 1 fixed, 1 with other kernels, 1 not tested, 1 ok and unchanged." in lines
+    assert "5 rows: 1 broke, 1 fixed, 1 with other kernels, 1 not tested, 1 ok with no change seen." in lines
     assert "no such op" in lines and any("no values" in line for line in lines)
     assert not any("\x1b" in line for line in lines)
 

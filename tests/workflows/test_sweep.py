@@ -137,6 +137,12 @@ def test_changes_and_causes(tmp_path):
     assert sorted(causes[1:]) == [("SIGSEGV", (3,), True), (OTHER, (4,), False)]
 
 
+def test_a_first_release_that_tests_nothing_is_warned_of():
+    with pytest.warns(fuseir.FuseirWarning, match="untested"):
+        found = fuseir.sweep(script(2), THREE, executor=by_table({2: [LACKS, ok(), ok()]}))
+    assert found.rows[0].change is None
+
+
 def test_the_keys_are_the_releases_as_they_were_given():
     spellings = ["2024-10-30", real.OLD, "0.2.36+git7e04d26"]
     found = fuseir.sweep(script(), spellings, executor=(executor := passing()))

@@ -9,13 +9,13 @@ from fuseir.workflows.speed import usual
 
 GROUPS = {
     "broke": "broke",
-    "fails": "still failing",
+    "fails": "failing",
     "slower": "slower",
     "fixed": "fixed",
     "between": "failing in between",
     "kernels": "with other kernels",
     "untested": "not tested",
-    "same": "unchanged",
+    "same": "ok with no change seen",
 }
 """Each row is in one, the first that fits it."""
 VAGUE = "It names no check, so it may stand for several bugs: `fuseir reduce` or `explain --blame` tells them apart."
@@ -43,8 +43,7 @@ def title(found: Sweep) -> str:
 def summary(found: Sweep) -> list[str]:
     """The counts, what was checked, and the verdict."""
     sizes = Counter(map(group_of, found.rows))
-    words = {**GROUPS, "fails": "failing" if len(found.releases) == 1 else "still failing"}
-    words["same"] = "ok" if len(found.releases) == 1 else "ok and unchanged"
+    words = {**GROUPS, "same": "ok"} if len(found.releases) == 1 else GROUPS
     counts = ", ".join(f"{sizes[group]:,} {words[group]}" for group in GROUPS if sizes[group])
     lines = [f"{count(len(found.rows), 'row')}{f': {counts}' if counts else ''}.", _checked(found)]
     if any("--fill" in note or "--shape" in note for row in found.rows for note in row.notes):

@@ -74,7 +74,9 @@ def attempt(given: Sized, column: Column, probing: Probing, probes: Probes) -> t
 
 def _outcome(job: Job, trial: Trial, probing: Probing, probes: Probes, said: list[Diagnostic]) -> tuple[Outcome, bool]:
     """The outcome of the most thorough probe that can be made, and whether that one compares values."""
-    if job.device.is_hardware:
+    if job.device.is_hardware and any(replay.call.method != "execute" for replay in trial.calls):
+        said.append(warning("not-timed", "it was not timed, since only calls of `execute` can be"))
+    elif job.device.is_hardware:
         timed = _timed(job, probes)
         if lacks_api(timed) or not (timed.kind == "unavailable" or hides_its_cause(timed.message)):
             return timed, True

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from fuseir.diagnostics import FuseirError
 from fuseir.read.source import text_chunks
 from fuseir.sweeps import FORMAT, TITLE, Cell, Row, Sweep
-from fuseir.workflows.speed import usual
+from fuseir.workflows.speed import speedup
 from fuseir.workflows.sweep.changes import has_new_cause
 
 
@@ -53,7 +53,7 @@ class Baseline:
         slowdown = None
         if row["finding"] == "slower":
             first, *_, last = (row["cells"][release]["microseconds"] for release in builds)
-            slowdown = usual(last) / usual(first)
+            slowdown = speedup(last, first).ratio
         earlier, setting = Earlier(row["id"], row["fusion"], cells, slowdown), (row["gpu"], row["options"])
         self._by_id[(row["id"], *setting)].append(earlier)
         self._by_file[(os.path.normpath(row["file"]), *setting)].append(earlier)
@@ -82,7 +82,7 @@ class Baseline:
             known = any(cell.failed and not has_new_cause(cell.signatures, row.last.signatures) for cell in cells)
             return row._replace(known=known)
         if row.finding == "slower":
-            slowdown = usual(row.last.microseconds) / usual(row.first.microseconds)
+            slowdown = speedup(row.last.microseconds, row.first.microseconds).ratio
             bounds = [one.slowdown * (1 + threshold) for one in counterparts if one.slowdown]
             return row._replace(known=any(slowdown <= bound for bound in bounds))
         is_lost = not row.last.tested and bool(cells) and all(cell.tested for cell in cells)

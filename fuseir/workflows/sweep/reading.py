@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 
 from fuseir.analysis.caveats import prepare
@@ -45,7 +46,8 @@ def places_in(selection: Selection, keep: Keep, listener: Listener) -> list[Plac
         places.setdefault(key, place)
         lines.setdefault(key, {})[line] = None
     lost = (one for one in said if one.severity == "error" or (one.severity == "warning" and one.code in NOT_READ))
-    lost = (one for one in lost if one.line is None or not any(one.line in own for own in lines.values()))
+    starts = {line for own in lines.values() for line in own} - {None}
+    lost = (one for one in lost if one.line not in starts)
     read = [place._replace(lines=sorted(filter(None, lines[key]))) for key, place in places.items()]
     members = [(one.line or 0, named[1]) for one in said if (named := _MEMBER.fullmatch(one.message))]
     return [_in_member(place, members) for place in (*read, *map(_unread, dict.fromkeys(lost)))]
@@ -67,8 +69,10 @@ def _unread(found: Diagnostic) -> Place:
 
 
 def _in_member(place: Place, members: Sequence[tuple[int, str]]) -> Place:
-    within = [name for line, name in members if place.lines and line <= place.lines[0]]
-    return place._replace(notes=[f"it is in {within[-1]} of the archive", *place.notes]) if within else place
+    before = bisect_right(members, place.lines[0], key=lambda member: member[0]) if place.lines else 0
+    return (
+        place._replace(notes=[f"it is in {members[before - 1][1]} of the archive", *place.notes]) if before else place
+    )
 
 
 def _places(fusions: Sequence[Fusion], keep: Keep) -> Iterator[tuple[Place, int | None]]:

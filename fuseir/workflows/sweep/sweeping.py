@@ -67,6 +67,9 @@ def sweep(selections: Sequence[Selection], sweeping: Sweeping, probing: Probing,
     grid.finish()
     lookup = _Lookup(grid, columns, list(choices), settings[0], slower)
     rows = [lookup.row(file, place, one) for file, place in places for one in settings[: None if place.id else 1]]
+    if any(row.last.tested for row in rows) and not any(row.first.tested for row in rows):
+        message = f"no fusion could be tested in {releases[0].release}, so nothing is known to have broken since"
+        listener.tell(warning("untested", message))
     rows = baseline.applied(rows, releases[-1].build, threshold) if baseline else rows
     facts = str(probing.on), probing.sanitize, baseline.name if baseline else None, grid.probed, grid.resumed
     return Sweep(tuple(rows), tuple(releases), causes_of(rows, list(choices)), tuple(skipped), *facts)
