@@ -7,7 +7,9 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
+import psutil
 import pytest
 import real
 from clusters import Loopback, has_ended, needs_dask, until
@@ -212,8 +214,6 @@ def test_a_probe_that_a_signal_from_outside_ends_runs_again(cluster, tmp_path):
 
 def test_a_job_outlives_its_workers(own, tmp_path):
     """The first has no nanny, and leaves the cluster empty. The second is killed twice, and its nanny starts it."""
-    import psutil
-
     heard, runs, first = Heard(), tmp_path / "runs", own.worker("first")
     line = f"echo $$ $PPID >> {runs}; [ $(wc -l < {runs}) = 4 ] || sleep 600"
     with probes_on(own, heard) as probes, probes.threads(1) as threads:
@@ -310,7 +310,15 @@ def test_tls(tmp_path, fuseir):
 
 
 @pytest.mark.parametrize(
-    "command", ["reduce", "explain", "view -o page.html", "rewrite --tune", "bisect --versions 0.2.22,0.2.36"]
+    "command",
+    [
+        "reduce",
+        "explain",
+        "view -o page.html",
+        "rewrite --tune",
+        "bisect --versions 0.2.22,0.2.36",
+        "sweep --versions 0.2.22",
+    ],
 )
 def test_each_command_names_the_extra_that_it_lacks(command, fuseir, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
@@ -354,10 +362,20 @@ def test_dask_is_not_imported_without_a_cluster(tmp_path, monkeypatch):
 
 
 @pytest.mark.release
-def test_real_nvfuser_on_a_worker_for_a_client_that_has_none(own, fuseir, tmp_path, monkeypatch):
-    own.lend("a", real.release(real.OLD))
-    own.worker("a")
+def test_a_sweep_loses_nothing_with_a_worker_and_needs_no_release_on_the_client(own, tmp_path, monkeypatch):
+    for name in "ab":
+        own.lend(name, real.release(real.OLD))
+    victim, _ = psutil.Process(own.worker("a").pid), own.worker("b")
+    own.wait_for("a", "b")
     isolate(monkeypatch, tmp_path)
-    ran = fuseir("explain", CAT, "--nvfuser", real.OLD, "--cuts", "--json", "--scheduler", own.address)
-    assert ran.code == 0 and json.loads(ran.out)["segments"]
+    files = CAT, CORPORA / "failing/scaled_cat.py", CORPORA / "cat_exp.py"
+    client = started("sweep", *files, "--versions", real.OLD, "--json", "--scheduler", own.address)
+    # It is sure to have a job while it loads torch for its first.
+    until(lambda: list(tmp_path.glob("a/tmp/fuseir-*/*/script.py")), "a probe on the victim")
+    left = victim.children(recursive=True)
+    victim.kill()
+    out, err = client.communicate()
+    outcomes = {Path(row["file"]).stem: row["outcomes"][real.OLD] for row in json.loads(out)["rows"]}
+    assert outcomes == {"cat_relu": "ok", "scaled_cat": "crash", "cat_exp": "ok"} and "[worker-lost]" in err
     assert not (tmp_path / "a cache" / "releases").exists()
+    until(lambda: all(has_ended(one.pid) for one in left), "the end of the victim's processes")
