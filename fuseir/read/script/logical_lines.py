@@ -1,6 +1,7 @@
 """Joins pasted lines into Python's logical lines, repairs what pasting did to them, and tells which are valid."""
 
 import ast
+import contextlib
 import html
 import re
 import warnings
@@ -67,6 +68,9 @@ def parse(code: str, line: int) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
+            # Python 3.11 and 3.12 may raise this where another thread parses meanwhile.
+            with contextlib.suppress(SystemError):
+                return ast.parse(code)
             return ast.parse(code)
         except (MemoryError, RecursionError):
             raise FuseirError("too-large", "the script nests too deeply", line) from None
