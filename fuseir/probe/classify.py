@@ -28,6 +28,12 @@ _MACHINE_ERRORS = re.compile(
     r"|CUDA_ERROR_(UNSUPPORTED_PTX|OUT_OF_MEM)\w+|No CUDA GPUs are available|failed to open libnvrtc\S*"
     r"|invalid device ordinal"
 )
+_CUDA_HEADERS = re.compile(
+    r"NVRTC compile error:(?:(?!error\b *:).)*?(?:error: could not open source file (?P<missing>\S+)"
+    r"|(?P<unfit>/\S+/cuda_\w+\.h(?:pp)?)\(\d+\): error)",
+    re.DOTALL,
+)
+"""Kernels that sort or scan include CUB from this machine's CUDA, which may be missing or of another version."""
 _UNKNOWN_OPTION = re.compile(r"Unrecognized (en|dis)able_option: .*|execute\(\) got an unexpected keyword argument .*")
 _FAULT = re.compile(r"fuseir-cpu: fault: (?P<kind>[^:\n]+): (?P<details>.*)")
 OVER_MEMORY = "over the memory limit"
@@ -150,6 +156,9 @@ def _excused(outcome: Outcome, remains: Remains, device: Device) -> Outcome:
         return outcome
     if machine := _MACHINE_ERRORS.search(outcome.message):
         return _unavailable(outcome, _first_line(outcome.message[machine.start() :]))
+    if headers := _CUDA_HEADERS.search(outcome.message):
+        problem = f"it finds no {headers['missing']}" if headers["missing"] else f"it cannot compile {headers['unfit']}"
+        return _unavailable(outcome, f"this machine's CUDA headers do not suit the release's NVRTC: {problem}")
     excuse = device.excuse(outcome.message, remains.unmodelled)
     return _unavailable(outcome, excuse) if excuse else outcome
 

@@ -21,6 +21,7 @@ Extra = Literal["output", "kernels", "results", "stack"]
 Variables = tuple[tuple[str, str], ...]
 SCRIPT_VARIABLE = "FUSEIR_SCRIPT"
 STOP_VARIABLE = "FUSEIR_STOP_AT_SEGMENTS"
+SHARING_VARIABLE = "FUSEIR_SHARE_PROCESS"
 _VARIABLE = re.compile(r"\b[TSbdfic]\d+\b")
 
 
@@ -90,6 +91,13 @@ class Job(NamedTuple):
     def with_options(self, options: Mapping[str, str]) -> Job:
         """Add to the lists of options in these variables."""
         return self.with_env(**_joined(dict(self.env), options))
+
+    def in_shared_process(self) -> Job:
+        """The job, allowed to follow others like it in one process, which spares it CUDA's start.
+
+        What they leave behind may bear on its outcome, so a failure counts only once it has shown without this.
+        """
+        return self.with_env(**{SHARING_VARIABLE: "1"})
 
     def up_to_segments(self) -> Job:
         """The job, ended once nvFuser has printed its first segments. Its `ok` says no more than that it got there."""

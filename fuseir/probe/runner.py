@@ -20,7 +20,7 @@ from typing import Any
 from fuseir.diagnostics import FuseirError
 from fuseir.probe.classify import Remains, command_outcome, script_outcome
 from fuseir.probe.devices.device import Device, environment
-from fuseir.probe.job import STOP_VARIABLE, Limits, nvfuser_settings
+from fuseir.probe.job import SHARING_VARIABLE, STOP_VARIABLE, Limits, nvfuser_settings
 from fuseir.probe.outcome import Outcome, segments_in
 from fuseir.probe.signature import hides_its_cause
 from fuseir.probe.stacks import crash_handler, with_names
@@ -103,6 +103,9 @@ class Runner:
         with server.probe_folder({"script.py": script, "options.json": json.dumps(options)}) as folder:
             request = {"command": None, "cwd": str(folder), "preload": preload}
             request |= {"until": _END_OF_SEGMENTS} if STOP_VARIABLE in variables else {}
+            if SHARING_VARIABLE in variables:
+                # nvFuser reads its variables once.
+                request["kind"] = json.dumps([options["module"], variables], sort_keys=True)
             remains = self._probe(server, folder, request, variables, seconds)
             sources = tuple((path.name.lstrip("_"), _text(path)) for path in sorted(folder.glob("*.cu")))
         remains = remains._replace(stderr=with_names(remains.stderr)) if stack else remains

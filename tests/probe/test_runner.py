@@ -15,11 +15,12 @@ import real
 from fuseir.diagnostics import FuseirError
 from fuseir.probe.devices.compile_only import CompileOnly
 from fuseir.probe.devices.library import build_device
-from fuseir.probe.job import Limits
+from fuseir.probe.job import SHARING_VARIABLE, Limits
 from fuseir.probe.outcome import Outcome
 from fuseir.probe.runner import Runner
 
 pytestmark = pytest.mark.release
+SHARING = {SHARING_VARIABLE: "1"}
 
 
 def script(body="out = fd.ops.neg(x)", shape=(8, 8), module="nvfuser", before="", after=""):
@@ -119,6 +120,36 @@ def test_probes_run_at_once_each_with_its_own_fate_and_variables(runner):
         outcomes = list(pool.map(lambda n: runner.run(texts[n], env={"WHO": str(n)}), range(4)))
     assert [(o.kind, o.signature) for o in outcomes] == [("crash", "SIGSEGV"), ("ok", None)] * 2
     assert "got 1" in outcomes[1].dump and "got 3" in outcomes[3].dump
+
+
+def test_scripts_that_may_share_a_process_do_so_until_one_harms_it(runner):
+    def run(text, seconds=None, **more):
+        outcome = runner.run(f"import os; print('pid', os.getpid())\n{text}", env=SHARING | more, seconds=seconds)
+        return outcome, outcome.dump.split()[1]
+
+    (first, pid), (second, same) = run(script()), run(script(shape=(4, 2)))
+    assert (first.outputs, second.outputs, same) == ((((8, 8), "float32"),), (((4, 2), "float32"),), pid)
+    assert len(second.segments) == 1 and run(script(), WHO="other variables")[1] != pid
+    assert [(outcome.kind, own) for outcome, own in (run(SQUARE_LINEAR), run(script()))] == [
+        ("error", pid),
+        ("ok", pid),
+    ]
+    assert run(script(before="import ctypes; ctypes.string_at(8)"))[0].kind == "crash"
+    outcome, later = run(script())
+    assert outcome.kind == "ok" and later != pid and run(script(after="time.sleep(60)"), 1)[0].kind == "timeout"
+    assert not alive(later)
+
+
+@pytest.mark.parametrize(
+    ("said", "kind"),
+    [
+        ('kernel.cu(9): catastrophic error: could not open source file "cub/cub.cuh"', "unavailable"),
+        ("/opt/cuda/include/cuda_fp4.hpp(9): error: this declaration has no type", "unavailable"),
+        ("kernel.cu(9): error: no operator matches\n/opt/cuda/include/cuda_fp4.hpp(9): error: later", "error"),
+    ],
+)
+def test_the_machines_cuda_headers_are_not_nvfusers_fault(runner, said, kind):
+    assert runner.run(script(after=f"raise RuntimeError({'CUDA NVRTC compile error: ' + said!r})")).kind == kind
 
 
 def test_a_timeout_ends_the_probes_children_and_removes_its_folder(runner):

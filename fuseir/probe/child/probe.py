@@ -168,15 +168,27 @@ def run(options: dict[str, Any]) -> None:
     move_to_present_gpu(FOLDER / "script.py", torch.cuda.device_count())
     definition = module.FusionDefinition
     seen: list[Any] = []
-    for method in ("execute", "manual_execute"):
-        if hasattr(definition, method):
-            setattr(definition, method, watched(getattr(definition, method), options, seen))
+    methods = {name: getattr(definition, name) for name in ("execute", "manual_execute") if hasattr(definition, name)}
+    for name, method in methods.items():
+        setattr(definition, name, watched(method, options, seen))
+    if "FUSEIR_SHARE_PROCESS" in os.environ and hasattr(module, "FusionCache"):
+        module.FusionCache.reset()
     record(stage="define")
     sys.argv = ["script.py"]
-    runpy.run_path("script.py", run_name="__main__")
+    try:
+        runpy.run_path("script.py", run_name="__main__")
+    finally:
+        for name, method in methods.items():
+            setattr(definition, name, method)
 
 
-def main() -> None:
+def is_unharmed() -> bool:
+    """Whether another script can follow. nvFuser's own exceptions leave the GPU usable, and those of CUDA don't."""
+    message = report.get("message")
+    return not (FOLDER / "unmodelled").exists() and (message is None or ("csrc/" in message and "CUDA" not in message))
+
+
+def main(may_go_on: bool) -> None:
     faulthandler.enable()
     # A crash must not lose the last dumps, and the server may be waiting for one of their lines.
     libc = ctypes.CDLL(None)
@@ -197,9 +209,11 @@ def main() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     libc.fflush(None)
+    if may_go_on and is_unharmed():
+        return
     # Skips the exit handlers, in which older releases write out their kernel cache.
     os._exit(status)
 
 
 if __name__ == "__main__":
-    main()
+    main(globals().get("may_go_on", False))

@@ -15,24 +15,52 @@ import runpy
 import select
 import shutil
 import signal
+import socket
 import sys
 import time
 import traceback
 from collections import defaultdict
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 PROBE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "probe.py")
-CHECK_SECONDS = 0.1
+CHECK_SECONDS, IDLE_SECONDS = 0.1, 20
+MOST_IN_ONE_PROCESS = 200
 Request = dict[str, Any]
+
+
+class Resident(NamedTuple):
+    """A probe's process that may go on to further requests of one `kind`. It sends a byte as it finishes each."""
+
+    kind: str
+    line: socket.socket
+
+
+residents: dict[int, Resident] = {}
+idle_since: dict[int, float] = {}
 
 
 def start(request: Request, answers: int) -> int:
     preload(request["preload"])
     request["started"] = time.monotonic()
+    for pid in [pid for pid in idle_since if residents[pid].kind == request.get("kind")]:
+        del idle_since[pid]
+        try:
+            residents[pid].line.sendall(json.dumps(request).encode() + b"\n")
+            return pid
+        except OSError:
+            end(pid)
+    ours, theirs = socket.socketpair()
     pid = os.fork()
     if pid == 0:
         os.close(answers)
-        become_probe(request)
+        for line in (ours, *(other.line for other in residents.values())):
+            line.close()
+        become_probe(request, theirs)
+    theirs.close()
+    if "kind" in request:
+        residents[pid] = Resident(request["kind"], ours)
+    else:
+        ours.close()
     return pid
 
 
@@ -43,26 +71,37 @@ def preload(modules: list[str]) -> None:
             importlib.import_module(module)
 
 
-def become_probe(request: Request) -> NoReturn:
+def enter(request: Request) -> None:
+    folder = request["folder"]
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        os.dup2(opened := os.open(os.path.join(folder, name), os.O_WRONLY | os.O_CREAT), descriptor)
+        os.close(opened)
+    os.environ.update(request["environment"])
+    os.chdir(request["cwd"])
+
+
+def become_probe(request: Request, line: socket.socket) -> NoReturn:
     try:
         os.setsid()
         signal.set_wakeup_fd(-1)
         for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        folder = request["folder"]
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        for descriptor, name in ((1, "stdout"), (2, "stderr")):
-            os.dup2(os.open(os.path.join(folder, name), os.O_WRONLY | os.O_CREAT), descriptor)
-        os.environ.update(request["environment"])
-        os.chdir(request["cwd"])
+        enter(request)
         if command := request["command"]:
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)
             os.execvp(command[0], command)
         torch = sys.modules.get("torch")
         if torch and torch.cuda._is_in_bad_fork():
             os.execv(sys.executable, [sys.executable, PROBE])
-        runpy.run_path(PROBE, run_name="__main__")
+        further = line.makefile("rb")
+        for left in reversed(range(MOST_IN_ONE_PROCESS)):
+            runpy.run_path(PROBE, {"may_go_on": "kind" in request and left > 0}, run_name="__main__")
+            line.sendall(b".")
+            if not (text := further.readline()):
+                os._exit(0)
+            enter(json.loads(text))
     except BaseException:
         traceback.print_exc()
         sys.stderr.flush()
@@ -81,6 +120,9 @@ def sessions() -> dict[int, list[tuple[int, int]]]:
 
 def end(pid: int) -> int:
     """Kills a probe and what it started, and returns its exit code. Its id stays ours until the wait."""
+    idle_since.pop(pid, None)
+    if pid in residents:
+        residents.pop(pid).line.close()
     for kill, victim in [(os.kill, pid), (os.killpg, pid), *((os.kill, p) for p, _ in sessions()[pid])]:
         with contextlib.suppress(OSError):
             kill(victim, signal.SIGKILL)
@@ -100,11 +142,26 @@ def has_printed(request: Request) -> bool:
     return False
 
 
+def has_finished(pid: int) -> bool:
+    """Whether a resident has said that it is through with its request."""
+    if pid not in residents or not select.select([residents[pid].line], [], [], 0)[0]:
+        return False
+    with contextlib.suppress(OSError):
+        if residents[pid].line.recv(1):
+            return True
+    residents.pop(pid).line.close()
+    return False
+
+
 def supervise(running: dict[int, Request], answers: int) -> None:
+    for pid in [pid for pid, since in idle_since.items() if time.monotonic() - since > IDLE_SECONDS]:
+        end(pid)
     members = sessions() if running else {}
     for pid, request in list(running.items()):
         seconds = time.monotonic() - request["started"]
-        if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) or has_printed(request):
+        if has_finished(pid):
+            limit, idle_since[pid] = None, time.monotonic()
+        elif os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) or has_printed(request):
             limit = None
         elif seconds > request["seconds"]:
             limit = "time"
@@ -113,7 +170,8 @@ def supervise(running: dict[int, Request], answers: int) -> None:
         else:
             continue
         del running[pid]
-        answer = {"folder": request["folder"], "code": end(pid), "limit": limit, "seconds": seconds}
+        code = 0 if pid in idle_since else end(pid)
+        answer = {"folder": request["folder"], "code": code, "limit": limit, "seconds": seconds}
         os.write(answers, json.dumps(answer).encode() + b"\n")
 
 
@@ -131,7 +189,10 @@ def serve(root: str, modules: list[str]) -> None:
     try:
         preload(modules)
         while True:
-            readable = select.select([0, woken], [], [], CHECK_SECONDS if running else None)[0]
+            lines_in_use = [residents[pid].line.fileno() for pid in running if pid in residents]
+            readable = select.select(
+                [0, woken, *lines_in_use], [], [], CHECK_SECONDS if running or idle_since else None
+            )[0]
             if woken in readable:
                 os.read(woken, 4096)
             if 0 in readable:
@@ -142,7 +203,7 @@ def serve(root: str, modules: list[str]) -> None:
                     running[start(request, answers)] = request
             supervise(running, answers)
     finally:
-        for pid in running:
+        for pid in [*running, *idle_since]:
             end(pid)
         shutil.rmtree(root, ignore_errors=True)
 
