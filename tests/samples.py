@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from fuseir.ir.dtypes import DTYPES
 from fuseir.ops import SPECS
+from fuseir.ops.samples import OPERAND, OPERANDS
 from fuseir.read import read_text
 
 CORPORA = Path(__file__).parents[1] / "corpora"
@@ -13,30 +15,29 @@ SCRIPTS = sorted(set(CORPORA.glob("*.py")) - {CORPORA / "record.py"})
 DUMPS = sorted(CORPORA.glob("dumps/*/*.log"))
 
 
-def _tensor(declared, actual, dtype, make="torch.randn({shape}, dtype=torch.{dtype})"):
-    frontend = {"float32": "Float", "float16": "Half", "bfloat16": "BFloat16", "int64": "Int", "bool": "Bool"}
-    definition = f"fd.define_tensor({declared}, True, DataType.{frontend.get(dtype, 'ComplexFloat')})"
-    return definition, make.format(shape=actual, dtype=dtype)
+_MAKERS = {
+    "count": "torch.randint(1, 4, {shape})",
+    "mask": "torch.randint(0, 2, {shape}, dtype=torch.bool)",
+    "picks": "torch.tensor([2, 0, 3])",
+    "order": "torch.rand({shape}).argsort(0)",
+}
+
+
+def _value(name, dtype, shape, value, is_input):
+    member = f"DataType.{DTYPES[dtype].frontend}"
+    if shape is None:
+        return (
+            (f"fd.define_scalar(None, dtype={member})", str(value))
+            if is_input
+            else (f"fd.define_scalar({value})", None)
+        )
+    declared = [size if size == 1 or name == "cube" else -1 for size in shape]
+    make = _MAKERS.get(name, "torch.randn({shape}, dtype=torch.{dtype})")
+    return f"fd.define_tensor({declared}, True, {member})", make.format(shape=shape, dtype=dtype)
 
 
 # Each name that a sample may use: its definition, and its input if it is one.
-VALUES = {
-    "x": _tensor([-1, -1], (4, 6), "float32"),
-    "y": _tensor([-1, -1], (4, 6), "float32"),
-    "half": _tensor([-1, -1], (4, 6), "float16"),
-    "z": _tensor([-1, -1], (4, 6), "complex64"),
-    "count": _tensor([-1, -1], (4, 6), "int64", "torch.randint(1, 4, {shape})"),
-    "mask": _tensor([-1, -1], (4, 6), "bool", "torch.randint(0, 2, {shape}, dtype=torch.bool)"),
-    "row": _tensor([-1], (6,), "float32"),
-    "column": _tensor([-1, 1], (4, 1), "float32"),
-    "cube": _tensor([2, 2, 2], (2, 2, 2), "float32"),
-    "heads": _tensor([-1, -1, -1, -1], (2, 2, 8, 16), "bfloat16"),
-    "picks": _tensor([-1], (3,), "int64", "torch.tensor([2, 0, 3])"),
-    "order": _tensor([-1, -1], (4, 6), "int64", "torch.rand({shape}).argsort(0)"),
-    "scale": ("fd.define_scalar(None, dtype=DataType.Double)", "0.75"),
-    "two": ("fd.define_scalar(2)", None),
-    "quarter": ("fd.define_scalar(0.25)", None),
-}
+VALUES = {name: _value(name, *operand) for name, operand in OPERANDS.items()}
 
 SAMPLES = [
     pytest.param(spec, sample, id=f"{spec.kind}-{at}")
@@ -51,7 +52,7 @@ def skip_if_the_api_lacks(spec, api):
 
 
 def sample_script(*samples):
-    used = [name for name in VALUES if any(re.search(rf"(?<![\w.]){name}\b(?!=)", sample) for sample in samples)]
+    used = [name for name in VALUES if name in OPERAND.findall(" ".join(samples))]
     lines = ["with FusionDefinition() as fd:", *(f"    {name} = {VALUES[name][0]}" for name in used)]
     for sample in samples:
         several = sample.endswith("[:2]") or re.match(r"fd\.ops\.(var_mean|topk|sdpfa_bwd)", sample)

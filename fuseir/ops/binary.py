@@ -97,7 +97,7 @@ _SIGNED = (Trait.READS_SIGN,)
 _INTEGERS = ("count, count", "count, two")
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _BITWISE = {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
-_BITWISE |= {"bitwise_left_shift": "<<", "bitwise_right_shift": ">>"}
+_SHIFTS = {"bitwise_left_shift": "<<", "bitwise_right_shift": ">>"}
 
 SPECS = (
     _binary("add", "+", compute=_add, on=("x, y", "half, row", "count, two", "z, x", "x, scale")),
@@ -128,6 +128,7 @@ SPECS = (
     _binary("logical_and", "&&", promotion="bool", dtype=boolean, on=("mask, x",)),
     _binary("logical_or", "||", promotion="bool", dtype=boolean, on=("mask, x",)),
     *(_binary(kind, sign, on=_INTEGERS) for kind, sign in _BITWISE.items()),
+    *(_binary(kind, sign, on=_INTEGERS, traits=(Trait.SHIFTS,)) for kind, sign in _SHIFTS.items()),
     _ternary(
         "where", compute=_where, promotion="select", dtype=_chosen_dtype, on=("mask, x, row", "mask, half, scale")
     ),

@@ -104,7 +104,7 @@ class OpSpec(NamedTuple):
     emit: Emit | Unsupported
     """Describes the frontend call that makes it, in the API and the release of a scope."""
     samples: tuple[str, ...] = ()
-    """Frontend calls that make it, over the inputs that tests/samples.py defines."""
+    """Frontend calls that make it, over the operands in samples.py. The tests run them, and `fuzz` varies them."""
     results: tuple[Result, ...] = (Result(),)
     recover: Callable[[Op, Nearby], Op] | None = None
     """Adds the arguments that its statement does not print."""

@@ -15,6 +15,8 @@ class Trait(Enum):
     """Its output is its operand, element for element, and it asks nothing of the segmenter."""
     CASTS = auto()
     """It converts each element to the nearest value of another dtype."""
+    SHIFTS = auto()
+    """It has no defined result where its second operand is negative."""
     REDUCES = auto()
     RANDOM = auto()
     HAS_EFFECT = auto()
