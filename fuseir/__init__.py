@@ -6,11 +6,13 @@ import fuseir.check
 import fuseir.rewrite  # noqa: F401
 from fuseir.api.calls import FuseirWarning
 from fuseir.api.fusions import check, emit, evaluate, guard, read, read_all
+from fuseir.api.fuzzing import fuzz
 from fuseir.api.sweeping import sweep
 from fuseir.api.workflows import bisect, diff, explain, reduce, rewrite, run, tune
 from fuseir.changes import Difference
 from fuseir.diagnostics import Diagnostic, FuseirError
 from fuseir.explanations import Explanation
+from fuseir.fuzzings import Fuzzing
 from fuseir.ir import Fusion
 from fuseir.records import Bisection, Evaluation, Progress, Reduction, Run
 from fuseir.sweeps import Sweep
@@ -26,6 +28,7 @@ __all__ = [
     "FuseirError",
     "FuseirWarning",
     "Fusion",
+    "Fuzzing",
     "Progress",
     "Reduction",
     "Run",
@@ -38,6 +41,7 @@ __all__ = [
     "emit",
     "evaluate",
     "explain",
+    "fuzz",
     "guard",
     "read",
     "read_all",

@@ -27,6 +27,7 @@ COMMANDS = (
     "bisect",
     "reduce",
     "sweep",
+    "fuzz",
     "dump",
     "releases",
 )

@@ -16,7 +16,7 @@ from fuseir.ir import Fusion
 from fuseir.probe.devices import DEVICES
 from fuseir.records import Progress
 from fuseir.words import clipped
-from fuseir.workflows.options import REGRESSIONS, Executing, Listener, Selection, number_or_name
+from fuseir.workflows.options import REGRESSIONS, Executing, Listener, Probing, Selection, number_or_name
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Source = Fusion | str | os.PathLike[str]
@@ -98,6 +98,19 @@ def selection_of(
     return selection._replace(tensors=inputs)
 
 
+def selections_of(paths: Source | Sequence[Source], execute: Execute) -> list[Selection]:
+    """What a caller means by one source or several."""
+    # A Fusion is a tuple too.
+    sources: Any = [paths] if _is_source(paths) else paths
+    return [selection_of(one, name=f"<fusion {at}>", execute=execute) for at, one in enumerate(sources)]
+
+
+def as_meant(probing: Probing) -> Probing:
+    """The options as the workflows take them: no API for `auto`, and a string for the path of a Python."""
+    api, nvfuser = probing.api, probing.nvfuser
+    return probing._replace(api=None if api == "auto" else api, nvfuser=nvfuser and os.fspath(nvfuser))
+
+
 def _is_text(value: Any) -> bool:
     """Whether it is a string or a path that the system can take."""
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -142,6 +155,11 @@ RELEASES: Kind = "a release or a list of them", _is_texts
 LIST: Kind = "a list of tensors and numbers", lambda value: _is_several(value) and getattr(value, "ndim", 1) != 0
 LIST_OR_TENSOR: Kind = LIST[0], _is_several
 SOURCE: Kind = "a Fusion, a path or a text", _is_source
+SOURCES: Kind = (
+    f"{SOURCE[0]}, or a list of them",
+    lambda value: _is_source(value) or (isinstance(value, list | tuple) and all(map(_is_source, value))),
+)
+PATH: Kind = "a path", _is_text
 _TEXT: Kind = "a string", lambda value: isinstance(value, str) and _is_text(value)
 _NUMBER: Kind = "a number", lambda value: isinstance(value, numbers.Real)
 _FACTS: Kind = "a dict by the names of values", lambda value: isinstance(value, Mapping)

@@ -5,21 +5,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
-from fuseir.api.calls import RELEASES, SOURCE, Caller, Execute, Kind, Source, public, selection_of
+from fuseir.api.calls import RELEASES, SOURCES, Caller, Execute, Kind, Source, public, selections_of
 from fuseir.records import Progress
 from fuseir.sweeps import Sweep
 from fuseir.workflows.options import Probing
 
 
-def _is_sources(value: Any) -> bool:
-    return SOURCE[1](value) or (isinstance(value, list | tuple) and all(map(SOURCE[1], value)))
-
-
 def _is_words(value: Any) -> bool:
-    return isinstance(value, str | list | tuple) and all(isinstance(word, str) for word in value)
+    return isinstance(value, str | list | tuple) and all(isinstance(word, str) and "\0" not in word for word in value)
 
 
-_SOURCES: Kind = f"{SOURCE[0]}, or a list of them", _is_sources
 _WORDS: Kind = "a string or a list of them", _is_words
 _BASELINE: Kind = (
     "a Sweep, or the path of its JSON",
@@ -27,7 +22,7 @@ _BASELINE: Kind = (
 )
 
 
-@public(paths=_SOURCES, gpu=_WORDS, options=_WORDS, baseline=_BASELINE)
+@public(paths=SOURCES, gpu=_WORDS, options=_WORDS, baseline=_BASELINE)
 def sweep(
     paths: Source | Sequence[Source],
     versions: str | Sequence[str],
@@ -50,9 +45,7 @@ def sweep(
     """Try every fusion in some folders, files, texts or Fusions in each release, and say what differs."""
     from fuseir.workflows.sweep import sweeping
 
-    # A Fusion is a tuple too.
-    sources: Any = [paths] if SOURCE[1](paths) else paths
-    selections = [selection_of(one, name=f"<fusion {at}>", execute=execute) for at, one in enumerate(sources)]
+    selections = selections_of(paths, execute)
     listed = os.fspath(versions) if isinstance(versions, str | os.PathLike) else ",".join(map(os.fspath, versions))
     models = gpu if isinstance(gpu, str | None) else ",".join(gpu)
     probing = Probing(None if api == "auto" else api, models, timeout, memory, executor, on, None, sanitize)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 
-from fuseir.api.calls import RELEASES, WHICH, Caller, Execute, Inputs, Source, public, selection_of
+from fuseir.api.calls import RELEASES, WHICH, Caller, Execute, Inputs, Source, as_meant, public, selection_of
 from fuseir.changes import Difference
 from fuseir.diagnostics import FuseirError, first_error
 from fuseir.explanations import Explanation
@@ -12,12 +12,6 @@ from fuseir.ir import Fusion
 from fuseir.records import Bisection, Progress, Reduction, Run
 from fuseir.tunings import Tuning
 from fuseir.workflows.options import CUT_PROBES, TUNING_SECONDS, Budget, Probing, Question, Searching, Selection
-
-
-def _as_meant(probing: Probing) -> Probing:
-    """The options as the workflows take them: no API for `auto`, and a string for the path of a Python."""
-    api, nvfuser = probing.api, probing.nvfuser
-    return probing._replace(api=None if api == "auto" else api, nvfuser=nvfuser and os.fspath(nvfuser))
 
 
 @public(fusion=WHICH)
@@ -41,7 +35,7 @@ def run(
     """Evaluate a fusion with torch, or have real nvFuser compile it, run it on the CPU or run it on a GPU."""
     from fuseir.workflows.run import run
 
-    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
+    caller, probing = Caller(progress), as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
     found = run(selection_of(source, inputs, fusion=fusion, execute=execute), probing, caller, cuda)
     return found._replace(diagnostics=caller.also(found.diagnostics))
 
@@ -71,7 +65,7 @@ def explain(
     """Say why a fusion is cut where it is, what each pass did to it, and what is to blame if it fails."""
     from fuseir.workflows.explain import explain
 
-    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
+    caller, probing = Caller(progress), as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
     selection = selection_of(source, inputs, fusion=fusion, execute=execute)
     found = explain(selection, probing, caller, Question(cuts, passes, blame, probes), jobs)
     return found._replace(diagnostics=caller.also(found.diagnostics))
@@ -103,7 +97,7 @@ def rewrite(
 
     asked = {"pad-hoist": pad_hoist, "fix-rfactor": fix_rfactor, "insert-sets": insert_sets, "remove-sets": remove_sets}
     flags, chosen = [name for name in asked if asked[name]], [rules] if isinstance(rules, str) else rules
-    probing = _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
+    probing = as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
     caller = Caller(progress)
     result, said = rewrite(selection_of(fusion, inputs), flags, probing, caller, verify, rules=chosen)
     if failure := first_error(said):
@@ -135,7 +129,7 @@ def tune(
     """Search for a faster form of a fusion that is still right, as `rewrite --tune` does."""
     from fuseir.workflows.tune.tuning import tune
 
-    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
+    caller, probing = Caller(progress), as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
     selection = selection_of(source, inputs, fusion=fusion, execute=execute)
     found = tune(selection, probing, Budget(seconds, jobs, fresh), caller)
     return found._replace(diagnostics=caller.also(found.diagnostics))
@@ -161,7 +155,7 @@ def diff(
     """Compare two fusions by structure. With no `b`: two stages of a log, or what two releases make of `a`."""
     from fuseir.workflows.diff import diff
 
-    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, None, sanitize))
+    caller, probing = Caller(progress), as_meant(Probing(api, gpu, timeout, memory, executor, on, None, sanitize))
     first = selection_of(a, None, "A", fusion, execute)
     second = None if b is None else selection_of(b, None, "B", fusion, execute)
     releases = [nvfuser] if isinstance(nvfuser, str | os.PathLike) else nvfuser or ()
@@ -199,7 +193,7 @@ def bisect(
 
     if source is None and command is None:
         raise FuseirError("bad-usage", "give a fusion to bisect, or a command")
-    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, None, sanitize))
+    caller, probing = Caller(progress), as_meant(Probing(api, gpu, timeout, memory, executor, on, None, sanitize))
     selection = Selection() if source is None else selection_of(source, inputs, fusion=fusion, execute=execute)
     listed = os.fspath(versions) if isinstance(versions, str | os.PathLike) else ",".join(map(os.fspath, versions))
     searching = Searching(match, command, jobs, fresh)
@@ -233,7 +227,7 @@ def reduce(
     """Shrink a failing fusion to the smallest script that fails the same way."""
     from fuseir.workflows.reduce.reduction import reduce
 
-    caller, probing = Caller(progress), _as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
+    caller, probing = Caller(progress), as_meant(Probing(api, gpu, timeout, memory, executor, on, nvfuser, sanitize))
     selection = selection_of(source, inputs, fusion=fusion, execute=execute)
     found = reduce(selection, probing, Searching(match, command, jobs, fresh), caller, ablate)
     return found._replace(diagnostics=caller.also(found.diagnostics))

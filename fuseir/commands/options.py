@@ -84,7 +84,7 @@ Fills = Annotated[list[str] | None, _shared("--fill T3=VALUE", _FILL, _FACTS)]
 Permutations = Annotated[list[str] | None, _shared("--permute T4=1,0,2", "The order of a permute.", _FACTS)]
 Aliases = Annotated[list[str] | None, _shared("--alias T5=T0", "An output that updates an input in place.", _FACTS)]
 Nvfuser = Annotated[str | None, _shared("--nvfuser RELEASE|PYTHON", _RELEASE, RUNNING)]
-_GpuModel = Annotated[str | None, _shared("--gpu MODEL", _MODEL, RUNNING)]
+GpuModel = Annotated[str | None, _shared("--gpu MODEL", _MODEL, RUNNING)]
 Sanitize = Annotated[bool, _shared("--sanitize", _SANITIZE, RUNNING)]
 Timeout = Annotated[float, _shared("--timeout SECONDS", "The time limit of one probe.", RUNNING)]
 Memory = Annotated[float, _shared("--memory GB", "The limit on one probe's host memory.", RUNNING)]
@@ -101,7 +101,7 @@ _EXECUTE_OPTIONS = (
 _GROUPS: dict[Any, tuple[Any, ...]] = {
     Selection: (File, WhichFusion, SegmentNumber, InputsPath, Shapes, Fills, Permutations, Aliases, Executing),
     Executing: _EXECUTE_OPTIONS,
-    Probing: (Api, _GpuModel, Timeout, Memory),
+    Probing: (Api, GpuModel, Timeout, Memory),
 }
 """The options that fill the first fields of each record. One group may hold another."""
 

@@ -78,6 +78,10 @@ class Function:
         self.model = model
         self.overloads = [Overload(one, only, "this call") if isinstance(one, str) else one for one in overloads]
 
+    def parameter_names(self) -> list[str]:
+        """Those of its first overload, in order."""
+        return [parameter.name for parameter in _parameters(self.overloads[0].signature)]
+
     def __call__(self, fd: Recording, /, *args: Any, **keywords: Any) -> Any:
         """Use the first overload that fits. Raises Mismatch, with the fault of the one that came closest."""
         faults: list[tuple[int, str]] = []

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 REGRESSIONS = ("error", "segments", "mismatch", "slower")
 """What a bisection can look for."""
 TUNING_SECONDS = 60
+HANG_SECONDS = 60
+"""One of the small fusions of `fuzz` that takes so long counts as a hang."""
 CUT_PROBES = 6
 """So few keep `explain` within twice the cost of a run."""
 

@@ -22,10 +22,12 @@ _PASS_LOGS_SINCE = date(2023, 11, 10)
 
 def with_stage_dumps(job: Job, release: Release) -> Job:
     """The job, with the IR of each stage up to the segments in its outcome's `dump`."""
-    options = ["fusion_ir_concretized", "fusion_ir_preseg"]
-    options += ["pre_segmenter_logging"] if release.date >= _PASS_LOGS_SINCE else []
     keeping = job._replace(keep=tuple(dict.fromkeys((*job.keep, "output"))))
-    return keeping.with_options({"NVFUSER_DUMP": ",".join(options)})
+    return with_pass_log(keeping.with_options({"NVFUSER_DUMP": "fusion_ir_concretized,fusion_ir_preseg"}), release)
+
+
+def with_pass_log(job: Job, release: Release) -> Job:
+    return job.with_options({"NVFUSER_DUMP": "pre_segmenter_logging"}) if release.date >= _PASS_LOGS_SINCE else job
 
 
 def with_segmenter_log(job: Job) -> Job:

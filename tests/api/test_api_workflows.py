@@ -110,6 +110,7 @@ FUNCTIONS = [function for name in api.__all__ if inspect.isfunction(function := 
 def test_an_argument_of_the_wrong_kind_is_a_fuseir_error(function):
     parameters = inspect.signature(function).parameters
     good = {"source": CAT, "a": CAT, "fusion": api.read(CAT), "expected": api.read(CAT), "inputs": []}
+    good |= {"paths": CAT, "versions": "latest", "folder": "bugs"}
     required = {name: good[name] for name, one in parameters.items() if one.default is one.empty}
     for name in (name for name, one in parameters.items() if "bool" not in str(one.annotation)):
         for bad in (object(), b"bytes", "a\0b"):

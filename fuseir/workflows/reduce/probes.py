@@ -46,6 +46,14 @@ class Prober(NamedTuple):
         job = job._replace(keep=("output",) if dump else (), repeat=run)
         return _located(self.probes.outcome(job, lambda: self._former_key(case, run, env)))
 
+    def once(self, case: Case, env: Mapping[str, str] | None = None, dump: bool = False) -> Outcome:
+        """What becomes of a case in a run that nothing remembers, for those who try without end."""
+        try:
+            job = self._job(case, None, env)
+        except FuseirError as failure:
+            return Outcome("unavailable", message=f"torch gives no reference: {failure.diagnostic.message}")
+        return _located(self.probes.run(job._replace(keep=("output",) if dump else ())))
+
     def results(self, case: Case, inputs: list[Any]) -> Outcome:
         """What becomes of a case on these inputs, with its results. No journal has those, so it is always run."""
         return _located(self.probes.run(self._job(case, inputs)._replace(keep=("results",))))

@@ -120,7 +120,7 @@ def _reduce_on(probing: Probing, task: _Task, listener: Listener, is_second: boo
         probes.journal, sources = journal, [selection.file, selection.inputs]
         files = choose_files(output, report, journal.path.with_suffix(".py"), sources, loaded.tensors is not None)
         plain = Prober(probes, release, probes.job(release, device, limits, states)._replace(command=command), states)
-        watcher = _Watcher(files.script, _provenance(probing, command), probes, listener)
+        watcher = _Watcher(files.script, provenance(probing, command), probes, listener)
         where = "with the command" if by_itself else f"in nvFuser {release.name} ({device})"
         try:
             with probes.threads(jobs) as threads:
@@ -136,7 +136,7 @@ def _reduce_on(probing: Probing, task: _Task, listener: Listener, is_second: boo
         except KeyboardInterrupt:
             watcher.interrupted()
             raise
-    result = _finish(found, ablations, files, listener)._replace(
+    result = record_of(found, ablations, files, listener)._replace(
         script=watcher.script,
         on=None if by_itself else probing.on,
         sanitize=probing.sanitize,
@@ -148,7 +148,7 @@ def _reduce_on(probing: Probing, task: _Task, listener: Listener, is_second: boo
     return result
 
 
-def _provenance(probing: Probing, command: str | None) -> str:
+def provenance(probing: Probing, command: str | None) -> str:
     """A comment for a script that was reduced on the CPU, since its header names only the GPU."""
     if not is_cpu(device := device_of(probing)):
         return ""
@@ -220,7 +220,7 @@ def flakiness(failed_runs: int, runs: int) -> str:
     )
 
 
-def _finish(found: Reduced, ablations: tuple[Ablation, ...] | None, files: Files, listener: Listener) -> Reduction:
+def record_of(found: Reduced, ablations: tuple[Ablation, ...] | None, files: Files, listener: Listener) -> Reduction:
     best, probes, release, values = found.best, found.prober.probes, found.prober.release, found.prober.values
     if values and files.inputs:
         write_atomically(files.inputs, saved(values.inputs_of(best)))

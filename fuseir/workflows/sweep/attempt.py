@@ -27,7 +27,7 @@ from fuseir.workflows.sweep.reading import as_diagnostic, worded
 _LONGEST_MESSAGE = 600
 _NO_REFERENCE = "torch gives no reference"
 _ENDS_THE_SWEEP = (
-    *("bad-executor", "scheduler-lost", "worker-version", "worker-memory"),
+    *("bad-executor", "scheduler-lost", "worker-lost", "worker-version", "worker-memory"),
     *("cache-unwritable", "cannot-write", "no-compiler", "no-gpu"),
 )
 """Every other probe would meet these too."""

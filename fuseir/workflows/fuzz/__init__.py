@@ -1,0 +1,1 @@
+"""Makes fusions, tries them in a release, and reports each distinct bug."""
