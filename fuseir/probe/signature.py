@@ -32,6 +32,7 @@ _VALUE = re.compile(
     r"|(?<![\w.])/[\w./+-]+"  # a path
     r"|\b0x[0-9a-f]+|\b[a-z]\d+\b|\bnvfuser_\w+_f\d+\w*|(?<![\w.])-?\d+(?:\.\d+)?(?:e[+-]?\d+)?\b"
 )
+_GPU_FAULT = re.compile(r"CUDA error|CUDA_ERROR_(MISALIGNED|ILLEGAL|LAUNCH_FAILED|ASSERT)")
 _WORDS_THAT_SUFFICE = 4
 
 
@@ -67,6 +68,11 @@ def same_failure(first: str | None, second: str | None) -> bool:
         return "." in file and "." in other_file and text == other_text and len(text.split()) >= _WORDS_THAT_SUFFICE
     # Some releases catch whatever a segment throws, and raise its text again as a RuntimeError.
     return bool(text) and text == other_text and "RuntimeError" in (file, other_file)
+
+
+def is_vague(signature: str) -> bool:
+    """Whether it names no check, and so fits many bugs, as that of a wrong value, a fault or a timeout does."""
+    return ": " not in signature or bool(_GPU_FAULT.search(signature))
 
 
 def renewed(signatures: tuple[str, ...], message: str) -> tuple[str, ...]:

@@ -5,8 +5,8 @@ from samples import one
 
 from fuseir.ops.target import Target
 from fuseir.probe.outcome import Outcome
-from fuseir.probe.signature import signatures_of
-from fuseir.workflows.fuzz.causes import Form, form_of, is_unsupported, names_its_cause
+from fuseir.probe.signature import is_vague, signatures_of
+from fuseir.workflows.fuzz.causes import Form, form_of, is_unsupported
 from fuseir.workflows.fuzz.ledger import Ledger, Suspect
 from fuseir.workflows.reduce.case import Case
 
@@ -44,9 +44,8 @@ def test_a_refusal_in_one_segment_does_not_excuse_another():
 
 
 def test_which_signatures_name_a_cause():
-    assert names_its_cause("error", "bfs.h: no path") and names_its_cause("crash", "base.h: out of range")
-    assert not any(names_its_cause(*pair) for pair in [("crash", "SIGSEGV"), ("crash", "race"), ("mismatch", WRONG)])
-    assert not names_its_cause("error", "AcceleratorError: CUDA error: misaligned address")
+    assert not is_vague("bfs.h: no path")
+    assert all(map(is_vague, ["SIGSEGV", "race", WRONG, "AcceleratorError: CUDA error: misaligned address"]))
 
 
 def form(body, is_reduced=True, shape=(4, 4)):

@@ -12,7 +12,6 @@ from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 from fuseir.probe.outcome import Outcome
 from fuseir.probe.signature import errors_by_segment, signatures_of
-from fuseir.records import Kind
 from fuseir.workflows.reduce.case import Case
 
 _REFUSAL = re.compile(
@@ -22,7 +21,6 @@ _REFUSAL = re.compile(
 )
 _RULE_FOR_CALLS = re.compile(r"\b(?:must|should|unsupported)\b", re.IGNORECASE)
 """These words count only as a call is refused. Later, as in `Unsupported loop structure`, they blame nvFuser itself."""
-_GPU_FAULT = re.compile(r"CUDA error|CUDA_ERROR_(MISALIGNED|ILLEGAL|LAUNCH_FAILED|ASSERT)")
 
 
 def is_unsupported(outcome: Outcome, signature: str) -> bool:
@@ -33,11 +31,6 @@ def is_unsupported(outcome: Outcome, signature: str) -> bool:
         return False
     is_for_users = outcome.stage == "define" and "INTERNAL ASSERT" not in said
     return bool(_REFUSAL.search(said[:2000]) or (is_for_users and _RULE_FOR_CALLS.search(said[:2000])))
-
-
-def names_its_cause(kind: Kind, signature: str) -> bool:
-    """An exception says where it was raised. A wrong value, a signal or a hang looks the same whatever its cause."""
-    return not _GPU_FAULT.search(signature) and (kind == "error" or bool(re.match(r"\w+\.\w+: ", signature)))
 
 
 class Form(NamedTuple):

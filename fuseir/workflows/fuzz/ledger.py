@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from fuseir.probe.signature import same_failure
+from fuseir.probe.signature import is_vague, same_failure
 from fuseir.records import Kind
-from fuseir.workflows.fuzz.causes import Form, names_its_cause
+from fuseir.workflows.fuzz.causes import Form
 
 _MOST_UNCONFIRMED = 3
 """After so many failures with one signature have not shown again, later ones are not tried."""
@@ -32,7 +32,7 @@ class Suspect(NamedTuple):
 
     @property
     def names_its_cause(self) -> bool:
-        return self.rule is not None or names_its_cause(self.kind, self.signature)
+        return self.rule is not None or not is_vague(self.signature)
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from fuseir.probe.signature import same_failure
+from fuseir.probe.signature import is_vague, same_failure
 from fuseir.sweeps import Cause, Cell, Row, Step
 
 
@@ -60,8 +60,3 @@ def causes_of(rows: Sequence[Row], releases: Sequence[str]) -> tuple[Cause, ...]
         return Cause(signature, cell.outcome, tuple(sorted(own_rows)), seen_in, cell.message, is_vague(signature))
 
     return tuple(sorted(map(cause, examples), key=lambda one: (one.releases[-1] != releases[-1], -len(one.rows))))
-
-
-def is_vague(signature: str) -> bool:
-    """Whether it names no check, as that of wrong values, of a signal or of a timeout does not."""
-    return ": " not in signature
