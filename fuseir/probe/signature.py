@@ -115,10 +115,15 @@ def without_backtraces(message: str) -> str:
     return re.sub(rf"^({noise})\n?", "", message, flags=re.MULTILINE).rstrip()
 
 
+def unwrapped(message: str) -> str:
+    """An error without what the legacy frontend puts before each one in a definition."""
+    return _IN_DEFINITION.split(message)[-1]
+
+
 def _signature(message: str, exception: str | None) -> str:
     if compiler := _NVRTC.search(message):
         return f"nvrtc: {_normalised(compiler['message'])}"
-    message = _IN_DEFINITION.split(message)[-1]
+    message = unwrapped(message)
     raised = _RAISED.search(message)
     text = message[: raised.start()] if raised else message
     # Of nested assertions, the innermost is the cause.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 import real
-from clusters import until
+from clusters import Loopback, until
 from samples import CORPORA
 
 import fuseir as api
@@ -80,7 +80,7 @@ def test_a_wrong_result_among_mutants_gets_a_test_that_fails(fuseir, tmp_path):
 
 def test_the_sanitizer_is_an_oracle(tmp_path):
     racy = TESTS / "probe/cpu/races/shift.py"
-    found = api.fuzz(tmp_path, racy, nvfuser=real.release().name, sanitize=True, count=3)
+    found = api.fuzz(tmp_path, racy, nvfuser=real.release().name, sanitize=True, count=1)
     assert found.device == "CPU as H100, sanitized"
     assert any(one.signature.startswith("race (") and "--sanitize" in one.report.read_text() for one in found.findings)
 
@@ -102,6 +102,23 @@ def test_a_hang_is_reduced_and_later_ones_are_counted_with_it(tmp_path):
     assert (hang.outcome, hang.signature, hang.ops) == ("timeout", "over the time limit (permute)", 1)
     assert sum(one.count for one in found.findings) == found.outcomes["timeout"] > 1
     assert campaign(tmp_path, StandIn(), count=16)[:-1] == found[:-1]
+
+
+def test_an_op_that_the_release_lacks_is_soon_left_out(tmp_path):
+    lacking = Outcome("unavailable", message="AttributeError: 'Operators' object has no attribute 'cumsum'")
+    campaign(tmp_path, executor := StandIn(lambda script: lacking if "cumsum" in script else None), count=160, jobs=1)
+    assert "cumsum" in "".join(executor.scripts[:32]) and "cumsum" not in "".join(executor.scripts[64:])
+
+
+def test_a_cluster_makes_the_same_fusions_and_finds_the_same(fuseir, tmp_path):
+    arguments = "fuzz", CORPORA / "failing/sum_and_product.py", "--nvfuser", real.release().name, "--count", 2, "--json"
+    alone = json.loads(fuseir(*arguments, "--on", "compile", "-o", tmp_path / "alone").out)
+    with Loopback(tmp_path) as cluster:
+        cluster.lend("a", real.release())
+        cluster.worker("a", threads=2)
+        cluster.wait_for("a")
+        ran = fuseir(*arguments, "--on", "compile", "-o", tmp_path / "shared", "--scheduler", cluster.address)
+    assert alone["findings"] and json.loads(ran.out.replace("/shared/", "/alone/")) == alone
 
 
 def test_a_refusal_is_counted_apart(tmp_path):

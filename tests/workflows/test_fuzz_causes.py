@@ -26,6 +26,7 @@ def raised(text, stage="execute", is_internal=False):
         (raised("This kernel only supports half precision"), True),
         (raised("The weight must have two axes", "define"), True),
         (raised("Unsupported axis to join", "define"), True),
+        (raised("\nNvFuser error message: A bias must have an axis", "define", is_internal=True), True),
         (raised("The contiguity of an axis must be None"), False),
         (raised("Unsupported loop structure", is_internal=True), False),
         (raised("Sizes must match", "define", is_internal=True), False),

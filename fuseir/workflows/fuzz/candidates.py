@@ -14,13 +14,15 @@ from fuseir.read import read_text
 from fuseir.rewrite.catalog import RULES
 from fuseir.rewrite.driver import apply_rule
 from fuseir.workflows.fuzz.generate import generate
-from fuseir.workflows.fuzz.mutate import mutant
+from fuseir.workflows.fuzz.mutate import is_small, mutant
 from fuseir.workflows.fuzz.steering import Knowledge
 from fuseir.workflows.reduce.case import Case
 
 _MUTANTS, _REWRITTEN = 0.3, 0.08
 """The shares of mutants of earlier fusions, and of fusions that are rewritten."""
 _ATTEMPTS, _RULES_TRIED = 50, 8
+_UNCHANGED = 16
+"""So many of the user's fusions are first tried as they are, since a mutant may lose a failure that they have."""
 
 
 class Candidate(NamedTuple):
@@ -39,6 +41,10 @@ class Source(NamedTuple):
     def candidate(self, number: int, knowledge: Knowledge) -> Candidate:
         """Raises FuseirError if none can be made."""
         chance = Random(f"{self.seed} {number}")
+        if number < min(len(self.own), _UNCHANGED):
+            with contextlib.suppress(Mismatch, FuseirError):
+                if is_small(own := Case(self.own[number], self.target)):
+                    return Candidate(own)
         for _ in range(_ATTEMPTS):
             # The release may lack an op.
             with contextlib.suppress(Mismatch, FuseirError):

@@ -11,7 +11,7 @@ from fuseir.ir.graph import tensors
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 from fuseir.probe.outcome import Outcome
-from fuseir.probe.signature import errors_by_segment, signatures_of
+from fuseir.probe.signature import errors_by_segment, signatures_of, unwrapped
 from fuseir.workflows.reduce.case import Case
 
 _REFUSAL = re.compile(
@@ -26,11 +26,11 @@ _RULE_FOR_CALLS = re.compile(r"\b(?:must|should|unsupported)\b", re.IGNORECASE)
 def is_unsupported(outcome: Outcome, signature: str) -> bool:
     """Whether nvFuser says plainly that it does not do this."""
     parts = [text for _, text in errors_by_segment(outcome.message) if signatures_of(text)[0] == signature]
-    said = (parts[0] if parts else outcome.message).partition("Exception raised from")[0]
+    said = unwrapped(parts[0] if parts else outcome.message).partition("Exception raised from")[0][:2000]
     if outcome.kind != "error" or signature.startswith("nvrtc"):
         return False
     is_for_users = outcome.stage == "define" and "INTERNAL ASSERT" not in said
-    return bool(_REFUSAL.search(said[:2000]) or (is_for_users and _RULE_FOR_CALLS.search(said[:2000])))
+    return bool(_REFUSAL.search(said) or (is_for_users and _RULE_FOR_CALLS.search(said)))
 
 
 class Form(NamedTuple):

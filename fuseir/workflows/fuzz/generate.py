@@ -1,6 +1,8 @@
 """Makes a valid fusion from the op specs."""
 
 import contextlib
+import functools
+import re
 from collections import Counter
 from collections.abc import Mapping
 from random import Random
@@ -36,12 +38,24 @@ def pair(producer: str, consumer: str) -> str:
     return f"pair {producer} {consumer}"
 
 
+def lacks(call: str) -> str:
+    """The feature of a fusion that could not be tried, since the release has no such function in `fd.ops`."""
+    return f"lacks {call}"
+
+
+@functools.cache
+def _lacks_that_bar(samples: tuple[str, ...]) -> list[str]:
+    shared = set.intersection(*(set(re.findall(r"fd\.ops\.(\w+)", sample)) for sample in samples))
+    return list(map(lacks, shared))
+
+
 class Palette:
     """The ops of one fusion, with their weights. It leaves some out, so that the others meet more often."""
 
     def __init__(self, chance: Random, seen: Seen) -> None:
         self._chance, self._seen = chance, seen
         specs = [spec for spec in SPECS.values() if spec.samples and callable(spec.reference) and callable(spec.emit)]
+        specs = [spec for spec in specs if not any(map(seen.get, _lacks_that_bar(spec.samples)))]
         is_plain = chance.random() < 0.7
         shares = {spec.kind: 200 if is_plain and spec.kind in _PLAIN_OPS else len(spec.samples) for spec in specs}
         totals = Counter[str]()

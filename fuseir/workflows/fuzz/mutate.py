@@ -8,7 +8,7 @@ from typing import Any
 from fuseir.analysis.sizes import Sized
 from fuseir.diagnostics import FuseirError
 from fuseir.frontend.definition import DataType
-from fuseir.ir import Fusion, Op, Output, Tensor
+from fuseir.ir import Fusion, Op, Output, Tensor, dtypes
 from fuseir.ops.inference import Mismatch
 from fuseir.workflows.fuzz.draft import Draft
 from fuseir.workflows.fuzz.generate import Palette, Seen, extend, finished, grow
@@ -30,6 +30,11 @@ def _draft_of(chance: Random, case: Case) -> Draft:
     return draft
 
 
+def _may_index(x: Tensor) -> bool:
+    """Other values in such a tensor could make an index or a shift undefined."""
+    return dtypes.category(x.dtype) == dtypes.INTEGER
+
+
 def _appended(chance: Random, case: Case, seen: Seen) -> Fusion:
     """More ops on its tensors, and perhaps more outputs, an update in place or a second call."""
     draft = _draft_of(chance, case)
@@ -41,7 +46,7 @@ def _appended(chance: Random, case: Case, seen: Seen) -> Fusion:
 def _interposed(chance: Random, case: Case, seen: Seen) -> Fusion | None:
     """New ops between a tensor and those that read it."""
     draft = _draft_of(chance, case)
-    if not (read := [x for _, reads in case.steps.values() for x in reads]):
+    if not (read := [x for _, reads in case.steps.values() for x in reads if not _may_index(x)]):
         return None
     old = new = chance.choice(read)
     # The new ops must not read what depends on them.
@@ -60,7 +65,8 @@ def _other_input(chance: Random, case: Case, seen: Seen) -> Fusion | None:
     draft, old = _draft_of(chance, case), chance.choice(case.fusion.input_tensors)
     draft.style = draft.style._replace(odd_layouts=0.8)
     shape = [1 if chance.random() < 0.1 else size for size in draft.shape(old)]
-    new = draft.new_input(shape, chance.choice((old.dtype, old.dtype, *draft.style.dtypes)))
+    dtype = old.dtype if _may_index(old) else chance.choice((old.dtype, old.dtype, *draft.style.dtypes))
+    new = draft.new_input(shape, dtype)
     if draft.shape(new) != draft.shape(old):
         new = draft.call("broadcast_in_dim", new, list(draft.shape(old)), list(range(new.rank)))
     if any(output.into == old.name for output in draft.outputs):
@@ -123,7 +129,7 @@ def _edited(case: Case, edit: Callable[[], Fusion | None]) -> Case:
     return case
 
 
-def _is_small(case: Case) -> bool:
+def is_small(case: Case) -> bool:
     return case.size.elements <= 8 * MOST_ELEMENTS
 
 
@@ -134,7 +140,7 @@ def _small_part(chance: Random, case: Case) -> Case:
         case = _edited(case, lambda: cuts.without_ops({*names[:start], *names[start + _MOST_OPS :]}, case))
     whole = case
     for size in (128, 32, 8):
-        if not _is_small(case):
+        if not is_small(case):
             case = _edited(whole, lambda size=size: axes.with_short_axes(size, whole))  # type: ignore[misc]
     return case
 
@@ -143,7 +149,7 @@ def mutant(chance: Random, parent: Case, seen: Seen) -> Case | None:
     """The parent after one to three changes. None if it takes none, or is too large to try."""
     case = start = _small_part(chance, parent)
     wanted = chance.choice((1, 2, 2, 3))
-    for _ in range(_ATTEMPTS if _is_small(start) else 0):
+    for _ in range(_ATTEMPTS if is_small(start) else 0):
         (mutation,), before = chance.choices(list(_MUTATIONS), list(_MUTATIONS.values())), case
         case = _edited(before, lambda: mutation(chance, before, seen))  # noqa: B023 (it is called at once)
         if not (wanted := wanted - (case.key != before.key)):

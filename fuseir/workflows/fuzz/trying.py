@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from fuseir.words import clipped
 from fuseir.workflows.fuzz.candidates import Candidate, change_by
 from fuseir.workflows.fuzz.causes import form_of, is_unsupported
+from fuseir.workflows.fuzz.generate import lacks
 from fuseir.workflows.fuzz.ledger import Suspect
 from fuseir.workflows.fuzz.steering import features
 from fuseir.workflows.reduce.probes import Prober
@@ -47,7 +48,8 @@ def attempt(name: str, candidate: Candidate, prober: Prober, release: str | None
         return Tried("mismatch", [], [], [suspect])
     outcome = prober._replace(job=with_pass_log(prober.job, prober.release)).once(case, dump=True)
     if outcome.kind == "unavailable":
-        return not_tried(outcome.message)
+        missing = re.findall(r"Operators' object has no attribute '(\w+)'", outcome.message)
+        return not_tried(outcome.message)._replace(features=list(map(lacks, missing)))
     found = features(case.fusion, outcome.dump)
     if not outcome.failed:
         return Tried("ok", found, [], [], case.script)
