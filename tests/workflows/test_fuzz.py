@@ -1,6 +1,7 @@
 """Whole campaigns. Those that need a hang, or hundreds of outcomes, get them from a stand-in for nvFuser."""
 
 import json
+import math
 import os
 import shutil
 import signal
@@ -21,7 +22,8 @@ from fuseir.editor import Editor
 from fuseir.probe.outcome import Outcome
 from fuseir.rewrite.catalog import RULES
 from fuseir.rewrite.rule import Candidate, Rule, Step
-from fuseir.workflows.fuzz import candidates
+from fuseir.workflows.fuzz import candidates, filing
+from fuseir.workflows.fuzz.campaign import Campaign
 from fuseir.workflows.fuzz.folder import JOURNAL
 
 pytestmark = pytest.mark.release
@@ -119,6 +121,28 @@ def test_a_cluster_makes_the_same_fusions_and_finds_the_same(fuseir, tmp_path):
         cluster.wait_for("a")
         ran = fuseir(*arguments, "--on", "compile", "-o", tmp_path / "shared", "--scheduler", cluster.address)
     assert alone["findings"] and json.loads(ran.out.replace("/shared/", "/alone/")) == alone
+
+
+def test_a_finding_is_filed_even_if_its_report_cannot_be_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(filing, "blame_reduced", lambda *_: 1 / 0)
+    with pytest.warns(api.FuseirWarning, match="has no more than a repro: fuseir failed on it: ZeroDivisionError"):
+        (finding,) = campaign(tmp_path, failing("pad", "error", "some.cpp: a check"), count=8).findings
+    assert "ops.pad" in finding.script.read_text() and "ZeroDivisionError" in finding.report.read_text()
+
+
+def test_what_is_half_reduced_as_the_time_ends_waits_for_the_next_run(tmp_path, monkeypatch):
+    def end_at_once(self):
+        self._end = -math.inf if self._tally.ledger.causes else self._end
+        return 0
+
+    monkeypatch.setattr(Campaign, "_end_of_reducing", end_at_once)
+    crashing = Outcome("crash", "SIGSEGV", "", ("SIGSEGV",))
+    with pytest.warns(api.FuseirWarning, match="no time was left"):
+        first = campaign(tmp_path, StandIn(lambda script: crashing), count=4, jobs=1)
+    assert [one.minimal for one in first.findings] == [False] and first.unexamined > 0
+    monkeypatch.undo()
+    later = campaign(tmp_path, StandIn(lambda script: crashing), count=4, jobs=1)
+    assert not later.unexamined and sum(one.count for one in later.findings) == 4
 
 
 def test_a_refusal_is_counted_apart(tmp_path):

@@ -1,5 +1,6 @@
 """Turns a confirmed failure into what a person files: a repro, a test, and a report with the blame."""
 
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from fuseir.records import Files, Reduction
 from fuseir.workflows.options import Listener, Probing
 from fuseir.workflows.reduce.blaming import blame_reduced
 from fuseir.workflows.reduce.case import Case
+from fuseir.workflows.reduce.files import HEADING
 from fuseir.workflows.reduce.reducer import Reduced
 from fuseir.workflows.reduce.reduction import provenance, record_of
 from fuseir.workflows.reduce.showing import with_check
@@ -62,3 +64,10 @@ def of_failure(
 def of_rule(rule: str, best: Case, difference: str) -> dict[str, str]:
     report = _RULE_REPORT.format(rule=rule, difference=difference.partition("\n")[0], script=best.script)
     return {"script": best.script, "test": _RULE_TEST.format(rule=rule), "report": report}
+
+
+def bare(best: Case, why: str) -> dict[str, str]:
+    """The files of a finding for which no test or no report could be made."""
+    said = "The script is `repro.py`. There is no blame, and no test of its values:"
+    report = f"{HEADING}\n\n{said}\n\n{textwrap.indent(why, '    ')}\n"
+    return {"script": best.script, "test": best.script, "report": report}

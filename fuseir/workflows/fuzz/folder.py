@@ -21,6 +21,7 @@ _LONGEST_NAME = 48
 class Folder:
     def __init__(self, path: Path, journal: Journal) -> None:
         self.path, self.journal = path, journal
+        self._taken = {name for name, _ in self.entries("finding")}
 
     def entries(self, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
         """The journal's entries of one kind, by the rest of their keys."""
@@ -28,14 +29,16 @@ class Folder:
         return ((name, value) for (own, _, name), value in keyed if own == kind)
 
     def reserve(self, signature: str) -> str:
-        """Make a folder that was not there, and give its name."""
+        """Make a folder for a finding, and give its name. An empty one, as Ctrl-C may leave, will do."""
         words = re.findall(r"[a-z0-9]+", re.sub(r"\.(cpp|h)\b", "", signature.lower()))
         stem = "_".join(words)[:_LONGEST_NAME].rstrip("_") or "failure"
         for name in itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2))):
-            if self.journal.get(f"finding {name}") is None:
+            if name not in self._taken:
                 with _writing_in(self.path), contextlib.suppress(FileExistsError):
-                    (self.path / name).mkdir()
-                    break
+                    (self.path / name).mkdir(exist_ok=True)
+                    if not any((self.path / name).iterdir()):
+                        break
+        self._taken.add(name)
         return name
 
     def files_of(self, name: str) -> dict[str, Path]:

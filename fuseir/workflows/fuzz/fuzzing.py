@@ -19,8 +19,9 @@ from fuseir.probe.journal import digest
 from fuseir.probe.service import Probes
 from fuseir.releases.versions import is_build_name, is_label
 from fuseir.words import count
-from fuseir.workflows.fuzz.campaign import Campaign, Setting
+from fuseir.workflows.fuzz.campaign import Campaign
 from fuseir.workflows.fuzz.candidates import Source
+from fuseir.workflows.fuzz.examining import Setting
 from fuseir.workflows.fuzz.filing import WriteUp
 from fuseir.workflows.fuzz.folder import opened
 from fuseir.workflows.fuzz.own import own_fusions
@@ -70,9 +71,9 @@ def fuzz(
         if not device.has_values:
             listener.tell(note("not-compared", f"no values are computed, so wrong ones go unseen: {TO_CHECK_VALUES}"))
         known_as = release.name if is_build_name(release.name) else release.label if is_label(release.label) else None
-        header = {"release": release.label, "gpu": MODELS[device.model].name if isinstance(device, Modelled) else None}
+        model = MODELS[device.model].name if isinstance(device, Modelled) else None
         prober = Prober(probes, release, job, compare=device.has_values)
-        setting = Setting(Source(effort.seed, target, list(own.values())), prober, probing, known_as, header, write_up)
+        setting = Setting(Source(effort.seed, target, list(own.values())), prober, probing, known_as, model, write_up)
         depends_on = {"nvFuser": f"{release.label} {release.stamp}".strip(), "the device": str(device)}
         depends_on |= {"the API": target.api, "the options": " ".join(options_for_shell())}
         with opened(folder, depends_on, listener) as place:

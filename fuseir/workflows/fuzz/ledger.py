@@ -75,6 +75,13 @@ class Ledger:
         """The finding that a reduced fusion belongs to, if there is one."""
         return next((name for name, cause in self.causes.items() if cause.is_of(signature, reduced)), None)
 
+    def has(self, signature: str) -> bool:
+        return any(same_failure(signature, cause.signature) for cause in self.causes.values())
+
+    def put_back(self, suspect: Suspect) -> None:
+        self._under_way.remove(suspect)
+        self.add(suspect)
+
     def take(self, unnamed: bool, alike: bool) -> Suspect | None:
         """The next to reduce: a new exception, then with `unnamed` any other open one, then with `alike` the rest."""
         busy = [one.signature for one in self._under_way if one.names_its_cause]

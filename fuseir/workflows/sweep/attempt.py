@@ -1,7 +1,6 @@
 """Tries one fusion in one release, and keeps what a sweep needs of the outcome."""
 
 import math
-from concurrent.futures import CancelledError
 from dataclasses import replace
 
 from fuseir.analysis.check.acceptance import require_accepted
@@ -10,27 +9,22 @@ from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.probe.classify import lacks_api
 from fuseir.probe.job import Heat, Job
 from fuseir.probe.outcome import Outcome
-from fuseir.probe.runner import Closed
 from fuseir.probe.service import Probes
 from fuseir.probe.signature import hides_its_cause
 from fuseir.probe.trial import Trial
 from fuseir.sweeps import Cell
 from fuseir.words import clipped, in_prose
 from fuseir.workflows.coverage import by_chance
+from fuseir.workflows.mishaps import as_diagnostic, ends_all
 from fuseir.workflows.options import Probing
 from fuseir.workflows.placement import is_cpu, probes_run_here
 from fuseir.workflows.room import Room, free_memory, need_of
 from fuseir.workflows.speed import ROUNDS
 from fuseir.workflows.sweep.columns import Column
-from fuseir.workflows.sweep.reading import as_diagnostic, worded
+from fuseir.workflows.sweep.reading import worded
 
 _LONGEST_MESSAGE = 600
 _NO_REFERENCE = "torch gives no reference"
-_ENDS_THE_SWEEP = (
-    *("bad-executor", "scheduler-lost", "worker-lost", "worker-version", "worker-memory"),
-    *("cache-unwritable", "cannot-write", "no-compiler", "no-gpu"),
-)
-"""Every other probe would meet these too."""
 
 
 def attempt(given: Sized, column: Column, probing: Probing, probes: Probes) -> tuple[Cell, bool]:
@@ -45,12 +39,10 @@ def attempt(given: Sized, column: Column, probing: Probing, probes: Probes) -> t
         return Cell("unavailable", message=worded(as_diagnostic(failure))), isinstance(failure, FuseirError)
     try:
         outcome, compared = _outcome(job, trial, probing, probes, said)
-    except (Closed, CancelledError):
-        raise
     except Exception as failure:
-        if (found := as_diagnostic(failure)).code in _ENDS_THE_SWEEP:
+        if ends_all(failure):
             raise
-        return Cell("unavailable", message=worded(found)), False
+        return Cell("unavailable", message=worded(as_diagnostic(failure))), False
     compared &= outcome.kind in ("ok", "mismatch") and not any(replay.misfit for replay in trial.calls)
     if compared and (names := by_chance(trial.fusion)):
         message = f"the values of {in_prose(names)} depend on chance, so only their shapes and dtypes are compared"

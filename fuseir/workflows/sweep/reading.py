@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from fuseir.analysis.caveats import prepare
 from fuseir.analysis.sizes import Sized
-from fuseir.diagnostics import Diagnostic, FuseirError, error, first_error
+from fuseir.diagnostics import Diagnostic, FuseirError, first_error
 from fuseir.emit.script import emit_script
 from fuseir.emit.targets import in_each_target
 from fuseir.ir import Const, Fusion, Tensor
@@ -19,6 +19,7 @@ from fuseir.probe.trial import Trial
 from fuseir.read.context import compilations, with_context
 from fuseir.words import clipped
 from fuseir.workflows.loading import NOT_READ, stream_fusions
+from fuseir.workflows.mishaps import as_diagnostic
 from fuseir.workflows.options import Listener, Selection
 from fuseir.workflows.sweep.places import Place
 
@@ -51,13 +52,6 @@ def places_in(selection: Selection, keep: Keep, listener: Listener) -> list[Plac
     read = [place._replace(lines=sorted(filter(None, lines[key]))) for key, place in places.items()]
     members = [(one.line or 0, named[1]) for one in said if (named := _MEMBER.fullmatch(one.message))]
     return [_in_member(place, members) for place in (*read, *map(_unread, dict.fromkeys(lost)))]
-
-
-def as_diagnostic(failure: Exception) -> Diagnostic:
-    """Even a fault of fuseir's own costs only the row that it is about."""
-    if isinstance(failure, FuseirError):
-        return failure.diagnostic
-    return error("internal-error", f"fuseir failed on it: {type(failure).__name__}: {failure}")
 
 
 def worded(found: Diagnostic) -> str:
