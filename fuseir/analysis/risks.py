@@ -14,7 +14,7 @@ from fuseir.analysis.check.suspects import NEWEST_TRIED
 from fuseir.analysis.check.versions import version_hazards
 from fuseir.analysis.known import KnownSizes
 from fuseir.diagnostics import Diagnostic, warning
-from fuseir.ir import Fusion, Op, Tensor
+from fuseir.ir import Fusion, Op
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 from fuseir.words import in_prose
@@ -24,7 +24,6 @@ class _Axes(MappedAxes):
     """Also knows the broadcast axes. nvFuser keeps one through a reshape that leaves it alone, and the IR may not."""
 
     def __init__(self, storage: Storage) -> None:
-        self._sources: defaultdict[Dim, list[Dim]] = defaultdict(list)
         known = KnownSizes(storage.fusion)
         super().__init__(storage.ops, known)
         self.broadcast: set[Dim] = set()
@@ -32,18 +31,14 @@ class _Axes(MappedAxes):
         for tensor in (*storage.inputs.values(), *(tensor for op in storage.ops for tensor in op.results)):
             for at, axis in enumerate(tensor.dims):
                 dim, is_one = (tensor.name, at), known.number(axis.size) == 1
-                if axis.kind == "b" or is_one or self.broadcast.issuperset(self._sources.get(dim) or [dim]):
+                if axis.kind == "b" or is_one or self.broadcast.issuperset(self.sources.get(dim) or [dim]):
                     self.broadcast.add(dim)
                     self.expanded.update(() if is_one else [dim])
         self.resizes = [transform for transform in self.transforms if transform.is_resize]
 
-    def _join(self, x: Tensor, source: int, out: Tensor, dim: int) -> None:
-        self._sources[out.name, dim].append((x.name, source))
-        super()._join(x, source, out, dim)
-
     def stretches(self) -> Iterator[tuple[Dim, Dim]]:
         """Each broadcast axis that an op stretches over a real one, with that one."""
-        for dim, sources in self._sources.items():
+        for dim, sources in self.sources.items():
             yield from ((source, dim) for source in sources if source in self.broadcast and dim not in self.broadcast)
 
 

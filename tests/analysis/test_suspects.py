@@ -32,7 +32,7 @@ SMALLEST = {
     "row": ([2, 3, 8], f"o.abs({ROW})", OFFSET),
     "channel": ([4, 6, 3], f"o.abs(o.permute({CHANNEL}, [2, 0, 1]))", STRIDE),
     "reduction": ([4], f"o.sum({COLUMNS}, [0])", LOST),
-    "repeat": ([8, 16], f"o.abs({TILED})", LOST),
+    "repeat": ([8, 16], f"o.abs({TILED})", "version-repeat-expansion"),
     "keepdim": ([4], f"o.max({COLUMNS}, [1], True)", KEPT),
 }
 WORKAROUNDS = {

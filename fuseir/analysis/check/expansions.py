@@ -1,12 +1,13 @@
-"""Finds the outputs to which nvFuser gives a wrong shape, since it drops or keeps the size of an expanded axis."""
+"""Finds the outputs to which nvFuser gives a wrong shape, since it mishandles an expanded axis or a repeat."""
 
 from collections.abc import Iterator, Sequence
 
-from fuseir.analysis.check.repeats import moved_repeats
-from fuseir.analysis.check.storage import Storage, is_plain_set
+from fuseir.analysis.check.repeats import Repeat, find_repeats
+from fuseir.analysis.check.storage import Storage
 from fuseir.analysis.known import KnownSizes
 from fuseir.ir import Op, Tensor
 from fuseir.ir.arithmetic import product
+from fuseir.ir.graph import users
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 
@@ -16,15 +17,25 @@ _MOST_NOT_UNROLLED = 8
 
 def expanded_reductions(storage: Storage) -> Iterator[Tensor]:
     """The outputs with an expanded axis that a reduction writes. A schedule's rFactor builds their axes anew."""
-    read = {name for op in storage.ops for name in op.uses}
+    used_by = users(storage.ops)
     for _, value in storage.returns():
         op = storage.made_by.get(value.name)
-        if op and has_trait(op, Trait.REDUCES) and value.has_expanded and value.name not in read:
+        if op and has_trait(op, Trait.REDUCES) and value.has_expanded:
+            if not all(_needs_own_kernel(reader, value) for reader in used_by[value.name]):
+                continue
             # The frontend squeezes the broadcast axes, and a sum over expanded ones ends in a product.
             axes = [op.tensors[0].dims[dim] for dim in op.args["dims"]]
             ends_in_product = any(axis.is_expanded for axis in axes) and not _only_selects(op)
             if any(axis.kind != "b" for axis in axes) and not ends_in_product and not _is_unrolled(storage, op):
                 yield value
+
+
+def _needs_own_kernel(reader: Op, reduced: Tensor) -> bool:
+    """Whether an op reduces a reduction's result again, or stretches it. With any other, a copy writes the output."""
+    if has_trait(reader, Trait.REDUCES):
+        return reader.kind == "welford" or any(reduced.dims[dim].kind != "b" for dim in reader.args["dims"])
+    axes = zip(reduced.dims, reader.out.dims, strict=True) if has_trait(reader, Trait.POINTWISE) else ()
+    return any(old.is_expanded and new.kind != "b" for old, new in axes)
 
 
 def _is_unrolled(storage: Storage, reduction: Op) -> bool:
@@ -49,10 +60,29 @@ def _reads_in_order(storage: Storage, op: Op) -> bool:
     return True
 
 
+def _rebuilt_at_outputs(storage: Storage) -> Iterator[Repeat]:
+    """The repeats that a pass builds at an output with an expanded axis. Its reshape drops every expansion."""
+    repeats = find_repeats(storage.fusion, storage.ops)
+    return (one for one in repeats if one.end.name in storage.outputs and one.end.has_expanded)
+
+
+def expanded_self_cats(storage: Storage) -> Iterator[Tensor]:
+    """The outputs with an expanded axis that are a cat of a tensor with itself."""
+    return (repeat.end for repeat in _rebuilt_at_outputs(storage) if not repeat.passed)
+
+
 def expanded_repeats(storage: Storage) -> Iterator[Tensor]:
-    """The outputs with an expanded axis to which a repeat is moved. Its new reshape drops every expansion."""
-    ends = (repeat.end for repeat in moved_repeats(storage.fusion, storage.ops))
-    return (end for end in ends if end.name in storage.outputs and end.has_expanded)
+    """The outputs with an expanded axis to which a repeat is moved."""
+    return (repeat.end for repeat in _rebuilt_at_outputs(storage) if repeat.passed)
+
+
+def unrepeated_outputs(storage: Storage) -> Iterator[Tensor]:
+    """The outputs past which a repeat is moved. The pass follows each use to its end, and sees no output on the way."""
+    written = {value.name for _, value, _ in storage.updates()}
+    for repeat in find_repeats(storage.fusion, storage.ops):
+        # An update after a repeat gets a `segment_set`, which holds the repeat back.
+        if written.isdisjoint(x.name for x in repeat.passed):
+            yield from (x for x in repeat.passed if x.name in storage.outputs)
 
 
 def _only_selects(reduction: Op) -> bool:
@@ -76,7 +106,7 @@ def _gaps(flags: Sequence[bool]) -> list[int]:
 def _undoes_squeeze(storage: Storage, broadcast: Op) -> bool:
     """Whether a broadcast puts an axis just where an expanded one was squeezed. A pass cancels the two."""
     made = storage.made_by.get(broadcast.tensors[0].name)
-    while made and is_plain_set(made):
+    while made and has_trait(made, Trait.COPIES):
         made = storage.made_by.get(made.tensors[0].name)
     if made is None or (squeezed := _squeezed(made)) is None:
         return False

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from fuseir.analysis.check.repeats import self_cats
 from fuseir.analysis.known import KnownSizes
 from fuseir.ir import Axis, Op, ScalarValue, Tensor
 from fuseir.ir.arithmetic import size_op
@@ -49,8 +50,14 @@ class MappedAxes:
         self._known = known
         self._classes: UnionFind[Dim] = UnionFind()
         self.transforms: list[Transform] = []
+        self.sources: defaultdict[Dim, list[Dim]] = defaultdict(list)
+        """For each axis, those of its op's operands that it carries on or is stretched from."""
+        cats = dict(self_cats(ops))
+        replaced = {pad for pads in cats.values() for pad in pads}
         for op in ops:
-            if isinstance(op.out, Tensor) and op.tensors:
+            if op in cats:
+                self._add_repeat(op, cats[op][0].tensors[0])
+            elif isinstance(op.out, Tensor) and op.tensors and op not in replaced:
                 self._add(op)
         while self._join_across_transforms():
             pass
@@ -83,6 +90,7 @@ class MappedAxes:
         return axis.kind == "b" or self._size(axis.size) == 1
 
     def _join(self, x: Tensor, source: int, out: Tensor, dim: int) -> None:
+        self.sources[out.name, dim].append((x.name, source))
         if self._is_broadcast(x.dims[source]) == self._is_broadcast(out.dims[dim]):
             self._classes.join([(x.name, source), (out.name, dim)])
 
@@ -105,6 +113,15 @@ class MappedAxes:
             for dim, source in enumerate(sources):
                 if source is not None:
                     self._join(x, source, result, dim)
+
+    def _add_repeat(self, cat: Op, x: Tensor) -> None:
+        """Note the merge that nvFuser makes of a cat of `x` with itself. The copies get an axis past the cat's last."""
+        out, along = cat.out, cat.args["dim"]
+        manner = (len(cat.tensors), self._size(x.shape[along])), (self._size(out.shape[along]),)
+        self.transforms.append(Transform(cat, ((out.name, out.rank), (x.name, along)), ((out.name, along),), manner))
+        for dim in range(out.rank):
+            if dim != along:
+                self._join(x, dim, out, dim)
 
     def _add_resizes(self, op: Op) -> Iterator[int | None]:
         """Note a transform for each axis that changes, and yield the position of each that does not."""

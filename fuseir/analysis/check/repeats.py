@@ -1,27 +1,42 @@
-"""Finds the repeats that nvFuser's MoveRepeatForward pass moves.
+"""Finds the repeats that nvFuser's passes make and move.
 
-The pass takes a reshape that merges an axis with an expanded one, on either side of it, and moves it later. There it
-always tiles, so `a a b b` becomes `a b a b`.
+TranslateRepeatToExpand turns a cat of a tensor with itself into a reshape that merges an axis with an expanded one.
+MoveRepeatForward takes such a reshape, with the expanded axis on either side, and moves it later. There it always
+tiles, so `a a b b` becomes `a b a b`.
 """
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fuseir.analysis.known import KnownSizes
 from fuseir.ir import Axis, Fusion, Op, Tensor
 from fuseir.ir.arithmetic import size_op
-from fuseir.ir.graph import users
+from fuseir.ir.graph import producers, users
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
 
 
 class Repeat(NamedTuple):
-    reshape: Op
+    op: Op
+    """A reshape, or a cat of a tensor with itself."""
     interleaves: bool
     """Whether the expanded axis is the second of the two that it merges."""
     end: Tensor
-    """The tensor that the pass moves it to."""
+    """The tensor that the pass moves it to, or its own result if it stays."""
+    passed: tuple[Tensor, ...]
+    """The tensors that come before it once it has moved, and so are no longer repeated."""
+
+
+def self_cats(ops: Sequence[Op]) -> Iterator[tuple[Op, list[Op]]]:
+    """Each cat of a tensor with itself along a real axis, with the pads of its operands."""
+    cats = [op for op in ops if op.kind == "cat" and len(op.tensors) > 1]
+    made_by = producers(ops) if cats else {}
+    for cat in cats:
+        pads = [op for x in cat.tensors if (op := made_by.get(x.name)) and op.kind == "pad"]
+        is_of_one = len(pads) == len(cat.tensors) and len({pad.tensors[0].name for pad in pads}) == 1
+        if is_of_one and pads[0].tensors[0].dims[cat.args["dim"]].kind != "b":
+            yield cat, pads
 
 
 def _may_repeat(old: Sequence[Axis], new: Sequence[Axis], at: int, interleaves: bool, known: KnownSizes) -> bool:
@@ -48,7 +63,7 @@ def _repeated_axis(op: Op, known: KnownSizes) -> tuple[int, bool] | None:
     return next((way for way in ways if _may_repeat(old, new, *way, known)), None)
 
 
-def _passes(op: Op, axis: int, repeated: set[str]) -> bool:
+def _passes(op: Op, axis: int, repeated: Collection[str]) -> bool:
     """Whether the pass can move a repeat along this axis past an op."""
     if has_trait(op, Trait.RESIZES):
         return not op.out.dims[axis].rf
@@ -57,9 +72,11 @@ def _passes(op: Op, axis: int, repeated: set[str]) -> bool:
     return all(x.name in repeated or (x.rank > axis and x.dims[axis].kind == "b") for x in op.tensors)
 
 
-def _end_of_move(start: Op, axis: int, ops: Sequence[Op], later: Mapping[str, list[int]]) -> Tensor | None:
-    """The last tensor in which all uses of the repeat meet, with only ops that it can pass on the way."""
-    repeated, end = {start.out.name}, None
+def _move(
+    start: Op, axis: int, ops: Sequence[Op], later: Mapping[str, list[int]], barred: Collection[Op]
+) -> list[Tensor]:
+    """The tensors from the repeat to the last one in which all its uses meet, by way of ops that it can pass."""
+    repeated, length = {start.out.name: start.out}, 1
     waiting = list(later[start.out.name])
     while waiting:
         op = ops[at := heapq.heappop(waiting)]
@@ -67,32 +84,35 @@ def _end_of_move(start: Op, axis: int, ops: Sequence[Op], later: Mapping[str, li
             heapq.heappop(waiting)
         if not isinstance(op.out, Tensor):
             continue
-        if not _passes(op, axis, repeated):
+        if op in barred or not _passes(op, axis, repeated):
             break
+        repeated[op.out.name] = op.out
         if not waiting:
-            end = op.out
+            length = len(repeated)
         if not later[op.out.name]:
             break
-        repeated.add(op.out.name)
         for position in later[op.out.name]:
             heapq.heappush(waiting, position)
-    return end
+    return list(repeated.values())[:length]
 
 
-def moved_repeats(fusion: Fusion, ops: Sequence[Op]) -> Iterator[Repeat]:
-    """Find the reshapes that the pass would move. `ops` are live and well typed, producers first.
+def find_repeats(fusion: Fusion, ops: Sequence[Op]) -> Iterator[Repeat]:
+    """Find the repeats that the passes make or move. `ops` are live and well typed, producers first.
 
     Sizes come from the fusion's own inputs. With none, a reshape counts if some sizes make it such a repeat.
     """
-    reshapes = [op for op in ops if has_trait(op, Trait.RESHAPES) and op.tensors[0].has_expanded]
-    if not reshapes:
-        return
-    known = KnownSizes(fusion)
-    found = [(op, *way) for op in reshapes if (way := _repeated_axis(op, known))]
+    cats = dict(self_cats(ops))
+    found = [(cat, cat.args["dim"], False) for cat in cats]
+    if reshapes := [op for op in ops if has_trait(op, Trait.RESHAPES) and op.tensors[0].has_expanded]:
+        known = KnownSizes(fusion)
+        found += [(op, *way) for op in reshapes if (way := _repeated_axis(op, known))]
     if not found:
         return
     positions, used_by = {op.out.name: at for at, op in enumerate(ops)}, users(ops)
     later = {name: sorted(positions[user.out.name] for user in used_by[name]) for name in positions}
+    # By then these pads have made way for a broadcast, which no repeat passes.
+    barred = {pad for pads in cats.values() for pad in pads}
     for op, axis, interleaves in found:
-        if (end := _end_of_move(op, axis, ops, later)) is not None:
-            yield Repeat(op, interleaves, end)
+        *passed, end = _move(op, axis, ops, later, barred)
+        if passed or op in cats:
+            yield Repeat(op, interleaves, end, tuple(passed))

@@ -77,8 +77,12 @@ class Resizes:
         """Whether a reshape before or after it leads from its new axis straight back to its old one."""
         axes = self._axes
         ends = axes.classes(resize.before + resize.after)
+        starts_at_0 = self._margins(resize.op, resize.before[0][1])[0] == 0
         for reshape in axes.uses(resize.after):
             if reshape.is_resize or ends[0] not in axes.classes(reshape.after):
+                continue
+            # Both ways give the same index for the first copy in a cat.
+            if starts_at_0 and reshape.op.kind == "cat" and self._leads_to(reshape.op, resize.op):
                 continue
             # Halves that are stacked or unstacked have a second resized axis, and were not seen to go wrong.
             others = set(axes.classes(reshape.before + reshape.after)).difference(ends)
@@ -96,6 +100,15 @@ class Resizes:
         return any(
             axes.classes(a.after) == axes.classes(b.after) and a.manner != b.manner for a, b in product(old, new)
         )
+
+    def beside_shared_merges(self) -> Iterator[Tensor]:
+        """The merges that lead from a resize's old axis to its new one, and are read by a resize and by another op."""
+        for resize in self._axes.transforms if self._ops else ():
+            for merge in self._axes.uses(resize.before) if resize.is_resize else ():
+                if len(merge.before) > 1 and self._axes.classes(merge.after) == self._axes.classes(resize.after):
+                    readers = self._users[merge.op.out.name]
+                    if len(readers) > 1 and any(has_trait(reader, Trait.RESIZES) for reader in readers):
+                        yield merge.op.out
 
     def _leads_to(self, earlier: Op, later: Op) -> bool:
         return earlier in self._storage.behind(later.out)

@@ -6,7 +6,7 @@ Whether one strikes also depends on nvFuser's segments and heuristics. So these 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from fuseir.analysis.check import expansions
+from fuseir.analysis.check import dynamic_expands, expansions, lookups, negations, sorts, target_layouts
 from fuseir.analysis.check.resizes import Resizes
 from fuseir.analysis.check.storage import Storage
 from fuseir.diagnostics import Diagnostic, warning
@@ -14,6 +14,7 @@ from fuseir.ir import Tensor
 from fuseir.releases.versions import day_of
 
 NEWEST_TRIED = "0.2.36.dev20260301"
+_ON_HOPPER = f"On an H200, such a fusion is wrong in {NEWEST_TRIED}"
 
 
 class Suspect(NamedTuple):
@@ -27,6 +28,8 @@ class Suspect(NamedTuple):
     """The build that was tried next. It gets that form wrong, and each later one tried does so too, or raises."""
     workaround: str
     """What cures that form in the newest build."""
+    seen_otherwise: str = ""
+    """How it is known, if the CPU device can't show it."""
 
 
 SUSPECTS = (
@@ -55,6 +58,14 @@ SUSPECTS = (
         "a `segment_set` after it",
     ),
     Suspect(
+        "version-resize-cycle",
+        "{} may hold the wrong elements: it repeats an axis, meets a pad of that axis, and is also sliced or padded",
+        lambda storage: Resizes(storage).beside_shared_merges(),
+        "0.2.27.dev20250701",
+        "0.2.28.dev20250801",
+        "a `segment_set` after it",
+    ),
+    Suspect(
         "version-slice-offset",
         "{} may be read from position 0: it keeps one position of the axis before two whole ones",
         lambda storage: Resizes(storage).lone_rows(),
@@ -79,12 +90,36 @@ SUSPECTS = (
         "a `set` after the reduction",
     ),
     Suspect(
-        "version-lost-expansion",
+        "version-repeat-expansion",
+        "the output {} may have size 1 on its expanded axes, since a cat of a tensor with itself becomes a repeat",
+        expansions.expanded_self_cats,
+        "0.2.24.dev20250115",
+        "0.2.26.dev20250215",
+        "a `set` on one operand of the cat",
+    ),
+    Suspect(
+        "version-repeat-expansion",
         "the output {} may have size 1 on its expanded axes, since a repeat is moved to it",
         expansions.expanded_repeats,
         "0.2.27.dev20250401",
         "0.2.28.dev20250801",
         "a `set` after the repeat's reshape",
+    ),
+    Suspect(
+        "version-lost-repeat",
+        "the output {} may lack its copies, since its repeat is moved past the ops that read it",
+        expansions.unrepeated_outputs,
+        "0.2.27.dev20250415",
+        "0.2.27.dev20250701",
+        "a `set` of it as the output",
+    ),
+    Suspect(
+        "version-dropped-expand",
+        "the output {} may have size 1 on its expanded axes, since its expand restates a symbolic size",
+        dynamic_expands.dropped_expands,
+        None,
+        "0.2.3.dev20240507",
+        "the expand ahead of the slice, pad, cat or reshape",
     ),
     Suspect(
         "version-kept-expansion",
@@ -94,14 +129,60 @@ SUSPECTS = (
         "0.2.6.dev20240709",
         "a `segment_set` before the broadcast",
     ),
+    Suspect(
+        "version-ignored-index",
+        "{} may hold its table's own elements, whatever the index: it meets the axis that it is looked up along",
+        lookups.ignored_indices,
+        "0.2.34.dev20251101",
+        "0.2.35.dev20260215",
+        "a `segment_set` after it",
+    ),
+    Suspect(
+        "version-target-order",
+        "the input {} may be updated as if it were contiguous, since a broadcast gives the write a kernel of its own",
+        target_layouts.reordered_targets,
+        None,
+        "0.2.3.dev20240507",
+        "inputs that come with their broadcast axes, in place of the broadcast",
+    ),
+    Suspect(
+        "version-argsort-expansion",
+        "{} may hold only zeros, since it sorts along an expanded axis",
+        sorts.expanded_argsorts,
+        None,
+        NEWEST_TRIED,
+        "a full tensor of zeros added to the operand, and a `segment_set` after that",
+        _ON_HOPPER,
+    ),
+    Suspect(
+        "version-topk-expansion",
+        "{} may have more than k elements, since it picks along an expanded axis",
+        sorts.expanded_topks,
+        None,
+        NEWEST_TRIED,
+        "a full tensor of zeros added to the operand, and a `segment_set` after that",
+        _ON_HOPPER,
+    ),
+    Suspect(
+        "version-lost-negation",
+        "some elements of {} may lose their minus sign in the minimum or maximum that follows",
+        negations.lost_negations,
+        None,
+        NEWEST_TRIED,
+        "the negation after the opposite op, as in `neg(max(x))`",
+        f"{_ON_HOPPER}. The fault is in the code that NVRTC 12.6 to 13.0 makes for Hopper, and 12.4 does not have it",
+    ),
 )
 
 
 def _evidence(suspect: Suspect) -> str:
+    if suspect.seen_otherwise:
+        return f"{suspect.seen_otherwise}. Avoid it with {suspect.workaround}. `fuseir run --on gpu` tests yours"
     sound = f"; {suspect.last_sound} gives no wrong result" if suspect.last_sound else ""
     return (
         f"On the CPU device, the smallest such fusion fails in each build tried from {suspect.first_wrong} to "
-        f"{NEWEST_TRIED}{sound}. In the newest, it is right with {suspect.workaround}"
+        f"{NEWEST_TRIED}{sound}. In the newest, it is right with {suspect.workaround}. "
+        "`fuseir run --on cpu` tests yours"
     )
 
 
@@ -114,5 +195,6 @@ def suspicions(storage: Storage, release: str) -> Iterator[Diagnostic]:
         if suspect.last_sound is None or last_day > day_of(suspect.last_sound):
             for name in dict.fromkeys(tensor.name for tensor in suspect.pattern(storage)):
                 effect = suspect.effect.format(name)
-                message = f"in nvFuser {release}, {effect}. {_evidence(suspect)}. `fuseir run --on cpu` tests yours"
-                yield warning(suspect.code, message, storage.made_by[name].line, name)
+                made = storage.made_by.get(name)
+                line = made.line if made else storage.fusion.input_lines.get(name, storage.fusion.line)
+                yield warning(suspect.code, f"in nvFuser {release}, {effect}. {_evidence(suspect)}", line, name)

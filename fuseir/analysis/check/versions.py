@@ -5,7 +5,7 @@ from datetime import date
 from typing import Literal, NamedTuple
 
 from fuseir.analysis.check.races import find_races
-from fuseir.analysis.check.repeats import moved_repeats
+from fuseir.analysis.check.repeats import find_repeats
 from fuseir.analysis.check.storage import Storage
 from fuseir.analysis.check.suspects import suspicions
 from fuseir.diagnostics import Diagnostic, warning
@@ -65,7 +65,7 @@ def _broadcast_races(storage: Storage) -> Iterator[Place]:
 
 
 def _misordered_repeats(storage: Storage) -> Iterator[Place]:
-    return (Place(one.reshape.out.name) for one in moved_repeats(storage.fusion, storage.ops) if one.interleaves)
+    return (Place(one.op.out.name) for one in find_repeats(storage.fusion, storage.ops) if one.interleaves)
 
 
 _FROM_2638 = "e1a3019 1fd17d2 e4b6bc6 2c3c08f 7bb122a 59a951f b62292b 812a8c8"
