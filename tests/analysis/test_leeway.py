@@ -64,6 +64,12 @@ def test_a_span_holds_the_results_of_its_op(spec, sample):
     assert_holds(fusion, inputs, 0.0 if spec.family in ("matmul", "attention") else 0.3)
 
 
+@pytest.mark.parametrize("kind", [kind for kind, spec in SPECS.items() if spec.family == "unary" and spec.samples])
+def test_a_span_that_is_wider_than_a_functions_domain_holds_its_results(kind):
+    fusion = sample_fusion(SPECS[kind].samples[0])
+    assert_holds(fusion, random_inputs(sized(fusion)), 4.0)
+
+
 @pytest.mark.parametrize(
     "body",
     [

@@ -243,6 +243,11 @@ def _passes_threshold(step: Step, spans: Spans) -> Any:
     return (x.low <= at.high) & (x.high > at.low)
 
 
+def _covers(least: float, most: float) -> Callable[[Step, Spans], Any]:
+    """The test for a function that is NaN outside these bounds, and so at both ends of a span that has numbers."""
+    return lambda step, spans: not spans["x"].low.is_complex() and (spans["x"].low < least) & (spans["x"].high > most)
+
+
 _JUMPS: dict[str, Callable[[Step, Spans], Any]] = {
     "reciprocal": lambda step, spans: _holds_zero(spans["x"]),
     "div": lambda step, spans: _holds_zero(spans["b"]),
@@ -252,6 +257,8 @@ _JUMPS: dict[str, Callable[[Step, Spans], Any]] = {
     "atan2": lambda step, spans: _holds_zero(spans["a"]) & (spans["b"].low <= 0),
     "frac": lambda step, spans: unequal(*(end.trunc() for end in spans["x"])),
     "threshold": _passes_threshold,
+    "erfcinv": _covers(0, 2),
+    **dict.fromkeys(("asin", "acos", "atanh", "erfinv"), _covers(-1, 1)),
     **dict.fromkeys(("eq", "ne"), _may_be_equal),
     **dict.fromkeys(("mod", "fmod", "remainder"), _wraps),
 }
