@@ -25,7 +25,7 @@ def raised(text, stage="execute", is_internal=False):
         (raised("A scan of this axis is not yet implemented", is_internal=True), True),
         (raised("This kernel only supports half precision"), True),
         (raised("The weight must have two axes", "define"), True),
-        (raised("Unsupported axis to join", "define"), True),
+        (raised("Unsupported axis to join", "define", is_internal=True), True),
         (raised("\nNvFuser error message: A bias must have an axis", "define", is_internal=True), True),
         (raised("The contiguity of an axis must be None"), False),
         (raised("Unsupported loop structure", is_internal=True), False),
@@ -60,6 +60,7 @@ def test_a_form_leaves_out_what_varies_between_repros_of_one_bug():
     assert first.parts == ("permute", "reduction") and first.links == ("permute to reduction",)
     assert form("fd.ops.neg(x)").cause != form("fd.ops.abs(x)").cause
     assert form("fd.ops.neg(x)", shape=(0, 4)).cause == ("size 0",)
+    assert form("fd.ops.neg(fd.ops.permute(x, [1, 0])), x").cause == ("write-race",)
     assert form("fd.ops.add(x, fd.ops.pad(x, [1, -1]))").cause == ("version-self-shift",)
 
 

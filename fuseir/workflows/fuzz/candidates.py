@@ -46,10 +46,12 @@ class Source(NamedTuple):
                 if is_small(own := Case(self.own[number], self.target)):
                     return Candidate(own)
         for _ in range(_ATTEMPTS):
-            # The release may lack an op.
+            # The release may lack an op, and the frontend may refuse a call as it is written.
             with contextlib.suppress(Mismatch, FuseirError):
                 if case := self._case(chance, knowledge):
-                    return _rewritten(chance, case) if chance.random() < _REWRITTEN else Candidate(case)
+                    found = _rewritten(chance, case) if chance.random() < _REWRITTEN else Candidate(case)
+                    found.case.as_written()
+                    return found
         raise FuseirError("no-mutant", "no valid fusion could be made that is small enough, and that the release takes")
 
     def _case(self, chance: Random, knowledge: Knowledge) -> Case | None:

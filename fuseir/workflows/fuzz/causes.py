@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fuseir.analysis.check.storage import Storage
-from fuseir.analysis.check.versions import version_hazards
+from fuseir.analysis.check.checker import check
 from fuseir.ir import Tensor, dtypes
 from fuseir.ir.graph import tensors
 from fuseir.ops import has_trait
@@ -19,8 +18,9 @@ _REFUSAL = re.compile(
     r"|\bonly (?:\w+ ){0,6}?support|\bsupport(?:s|ed)? only|\bis unsupported|\battention requires",
     re.IGNORECASE,
 )
-_RULE_FOR_CALLS = re.compile(r"\b(?:must|should|unsupported)\b", re.IGNORECASE)
-"""These words count only as a call is refused. Later, as in `Unsupported loop structure`, they blame nvFuser itself."""
+_RULE_FOR_CALLS = re.compile(r"\b(?:must|should)\b")
+_WRONG_UPDATES = ("write-race", "swap", "lost-write", "written-to-two", "strided-target")
+"""The warnings of `check` that mean a wrong result in every release."""
 
 
 def is_unsupported(outcome: Outcome, signature: str) -> bool:
@@ -29,8 +29,9 @@ def is_unsupported(outcome: Outcome, signature: str) -> bool:
     said = unwrapped(parts[0] if parts else outcome.message).partition("Exception raised from")[0][:2000]
     if outcome.kind != "error" or signature.startswith("nvrtc"):
         return False
-    is_for_users = outcome.stage == "define" and "INTERNAL ASSERT" not in said
-    return bool(_REFUSAL.search(said) or (is_for_users and _RULE_FOR_CALLS.search(said)))
+    # These words count only as a call is refused. Later, as in `Unsupported loop structure`, they blame nvFuser itself.
+    refuses_call = "unsupported" in said.lower() or ("INTERNAL ASSERT" not in said and _RULE_FOR_CALLS.search(said))
+    return bool(_REFUSAL.search(said) or (outcome.stage == "define" and refuses_call))
 
 
 class Form(NamedTuple):
@@ -56,8 +57,8 @@ class Form(NamedTuple):
 
 
 def hazards_of(case: Case, release: str | None) -> tuple[str, ...]:
-    found = version_hazards(Storage(case.fusion), release) if release else ()
-    return tuple(sorted({one.code for one in found}))
+    codes = {one.code for one in check(case.fusion, release)}
+    return tuple(sorted(code for code in codes if code.startswith("version-") or code in _WRONG_UPDATES))
 
 
 def form_of(case: Case, release: str | None, is_reduced: bool) -> Form:

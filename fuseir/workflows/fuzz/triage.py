@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from fuseir.diagnostics import FuseirError
 from fuseir.probe.outcome import Failure, Outcome
 from fuseir.probe.verdict import OTHER_VALUES
 from fuseir.workflows.fuzz.causes import hazards_of
@@ -78,6 +79,11 @@ def reduced_by(
     hazards = set(hazards_of(start, release))
 
     def fails(case: Case) -> bool:
+        try:
+            case.as_written()
+        except FuseirError:
+            # The frontend is right to refuse it.
+            return False
         # A wrong value must not slide into another that is known already.
         if first.kind == "mismatch" and not hazards.issuperset(hazards_of(case, release)):
             return False

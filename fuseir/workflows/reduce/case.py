@@ -70,6 +70,10 @@ class Case:
 
     def as_written(self) -> Sized:
         """What its script defines, which alone says what is right for that script. Raises FuseirError."""
+        return self._written
+
+    @cached_property
+    def _written(self) -> Sized:
         return sized(read_text(self.script)[0])
 
     @cached_property
