@@ -91,10 +91,25 @@ CAUSES = {
             Case([VECTOR], SPREAD),
             Case([VECTOR], f"o.abs({SPREAD})", True),
             Case([VECTOR], f"o.reshape({SPREAD}, [10])", True),
+            Case([VECTOR], f"o.broadcast_in_dim({SPREAD}, [3, 5, 2], [1, 2])", True),
             Case([VECTOR], "o.broadcast_in_dim(o.pad(x, [1, 1]), [2, 6], [1])", True),
             Case([VECTOR], "o.broadcast_in_dim(o.slice(x, [1], [2]), [5, 3], [1])", True),
             Case([VECTOR, PAIR], f"o.broadcast_in_dim(o.add(y, {PART}), [5, 2], [1])", True),
             Case([GRID], "o.broadcast_in_dim(o.reshape(x, [32]), [2, 32], [1])", True),
+        ],
+    ),
+    "expanded axis that meets a symbolic one": Cause(
+        "version-symbolic-expansion",
+        Case([ROWS, "torch.randn(3)"], "o.add(x, o.reshape(y, [1, 3]))", True),
+        Case([ROWS, "torch.randn(3)"], "o.add(x, o.expand(o.reshape(y, [1, 3]), [2, 3]))", True),
+        [
+            Case([ROWS, "torch.randn(3)"], "o.sum(o.add(o.abs(o.reshape(y, [1, 3])), x), [0])", True),
+            Case([GRID], "r = o.reshape(x, [1, 32]); o.cat([o.expand(r, [5, 32]), r], 1)", True),
+        ],
+        [
+            Case([ROWS, "torch.randn(3)"], "o.add(x, o.reshape(y, [1, 3]))"),
+            Case([ROWS, "torch.randn(6)"], "o.add(x, o.reshape(y, [2, 3]))", True),
+            Case([ROWS, "torch.randn(3)"], "o.add(x, o.broadcast(y, [True, False]))", True),
         ],
     ),
     "lookup that meets its table": Cause(
@@ -158,6 +173,7 @@ CAUSES = {
         Case([COLUMNS, "torch.randn(8)"], "s = o.set(o.sum(x, [0])); s, o.add(s, y)", True),
         [
             Case([COLUMNS], "s = o.sum(x, [0]); s, o.welford(s, [0])[1]", True),
+            Case([COLUMNS], "o.pad(o.sum(x, [0]), [1, 1])", True),
             Case(["torch.randn(4, 1, 3).expand(4, 8, 3)"], "s = o.sum(x, [0]); s, o.sum(s, [1])"),
         ],
         [Case([COLUMNS], "s = o.sum(x, [0]); s, o.abs(s)"), Case([COLUMNS], "s = o.sum(x, [0]); s, o.max(s, [0])")],

@@ -6,7 +6,7 @@ from fuseir.analysis.check.repeats import Repeat, find_repeats
 from fuseir.analysis.check.storage import Storage
 from fuseir.analysis.known import KnownSizes
 from fuseir.ir import Op, Tensor
-from fuseir.ir.arithmetic import product
+from fuseir.ir.arithmetic import constant, product
 from fuseir.ir.graph import users
 from fuseir.ops import has_trait
 from fuseir.ops.traits import Trait
@@ -16,26 +16,35 @@ _MOST_NOT_UNROLLED = 8
 
 
 def expanded_reductions(storage: Storage) -> Iterator[Tensor]:
-    """The outputs with an expanded axis that a reduction writes. A schedule's rFactor builds their axes anew."""
-    used_by = users(storage.ops)
-    for _, value in storage.returns():
-        op = storage.made_by.get(value.name)
-        if op and has_trait(op, Trait.REDUCES) and value.has_expanded:
-            if not all(_needs_own_kernel(reader, value) for reader in used_by[value.name]):
-                continue
-            # The frontend squeezes the broadcast axes, and a sum over expanded ones ends in a product.
-            axes = [op.tensors[0].dims[dim] for dim in op.args["dims"]]
-            ends_in_product = any(axis.is_expanded for axis in axes) and not _only_selects(op)
-            if any(axis.kind != "b" for axis in axes) and not ends_in_product and not _is_unrolled(storage, op):
+    """The results with an expanded axis that a reduction writes. A schedule's rFactor builds their axes anew."""
+    reductions = [op for op in storage.ops if has_trait(op, Trait.REDUCES) and op.results and op.out.has_expanded]
+    used_by = users(storage.ops if reductions else ())
+    returned = {value.name for _, value in storage.returns()}
+    for op in reductions:
+        # The frontend squeezes the broadcast axes, and a sum over expanded ones ends in a product.
+        axes = [op.tensors[0].dims[dim] for dim in op.args["dims"]]
+        ends_in_product = any(axis.is_expanded for axis in axes) and not _only_selects(op)
+        if all(axis.kind == "b" for axis in axes) or ends_in_product:
+            continue
+        for value in op.results:
+            readers = used_by[value.name]
+            # The next kernel raises an error if the expanded size is fixed.
+            is_symbolic = any(axis.is_expanded and constant(axis.size) is None for axis in value.dims)
+            shows = value.name in returned or (is_symbolic and any(map(_changes_sizes, readers)))
+            if shows and all(_needs_own_kernel(one, value) for one in readers) and not _is_unrolled(storage, op):
                 yield value
 
 
+def _changes_sizes(op: Op) -> bool:
+    return has_trait(op, Trait.RESIZES) or has_trait(op, Trait.RESHAPES)
+
+
 def _needs_own_kernel(reader: Op, reduced: Tensor) -> bool:
-    """Whether an op reduces a reduction's result again, or stretches it. With any other, a copy writes the output."""
+    """Whether an op can't join the kernel of a reduction that it reads. If one does, a copy writes the result."""
     if has_trait(reader, Trait.REDUCES):
         return reader.kind == "welford" or any(reduced.dims[dim].kind != "b" for dim in reader.args["dims"])
     axes = zip(reduced.dims, reader.out.dims, strict=True) if has_trait(reader, Trait.POINTWISE) else ()
-    return any(old.is_expanded and new.kind != "b" for old, new in axes)
+    return _changes_sizes(reader) or any(old.is_expanded and new.kind != "b" for old, new in axes)
 
 
 def _is_unrolled(storage: Storage, reduction: Op) -> bool:

@@ -6,7 +6,7 @@ Whether one strikes also depends on nvFuser's segments and heuristics. So these 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from fuseir.analysis.check import dynamic_expands, expansions, lookups, negations, sorts, target_layouts
+from fuseir.analysis.check import expansions, lookups, negations, sorts, symbolic_axes, target_layouts
 from fuseir.analysis.check.resizes import Resizes
 from fuseir.analysis.check.storage import Storage
 from fuseir.diagnostics import Diagnostic, warning
@@ -83,7 +83,7 @@ SUSPECTS = (
     ),
     Suspect(
         "version-lost-expansion",
-        "the output {} may have size 1 on its expanded axes, since a reduction writes it",
+        "{} may have size 1 on its expanded axes, since a reduction writes it",
         expansions.expanded_reductions,
         None,
         "0.1.1.dev20231103",
@@ -116,10 +116,18 @@ SUSPECTS = (
     Suspect(
         "version-dropped-expand",
         "the output {} may have size 1 on its expanded axes, since its expand restates a symbolic size",
-        dynamic_expands.dropped_expands,
+        symbolic_axes.dropped_expands,
         None,
         "0.2.3.dev20240507",
         "the expand ahead of the slice, pad, cat or reshape",
+    ),
+    Suspect(
+        "version-symbolic-expansion",
+        "{} may have size 1 where an expanded axis meets one of size 1 that is made of symbolic sizes",
+        symbolic_axes.overruled_expansions,
+        None,
+        "0.2.3.dev20240507",
+        "an expand of the operand that has size 1",
     ),
     Suspect(
         "version-kept-expansion",
