@@ -14,6 +14,7 @@ GRID = "torch.randn(4, 8)"
 ROWS = "torch.randn(3).expand(2, 3)"
 COLUMNS = "torch.randn(4, 1).expand(4, 8)"
 TRANSPOSED = "torch.randn(32).as_strided((4, 8), (1, 4))"
+STRIDED = "torch.randn(48).as_strided((4, 6), (12, 2))"
 PICKS, PLACES = "torch.randint(0, 8, (8,))", "torch.randint(0, 4, (4, 8))"
 COUNTS = "torch.randint(1, 1000, (64, 8), dtype=torch.int32)"
 VECTOR, PAIR = "torch.randn(4)", "torch.randn(2)"
@@ -84,6 +85,7 @@ CAUSES = {
             Case([VECTOR], f"o.broadcast_in_dim(o.segment_set({PART}), [5, 2], [1])", True),
             Case([VECTOR], "o.broadcast_in_dim(o.pad(x, [0, 1]), [2, 5], [1])", True),
             Case([VECTOR, PAIR], "o.broadcast_in_dim(o.cat([x, y], 0), [2, 6], [1])", True),
+            Case([VECTOR], "o.broadcast_in_dim(o.cat([x, o.full([2], 1.0, DataType.Float)], 0), [2, 6], [1])", True),
             Case([GRID], "o.broadcast_in_dim(o.reshape(x, [-1]), [2, 32], [1])", True),
             Case([GRID], "o.broadcast_in_dim(o.reshape(x, [o.size(x, 0), 2, 4]), [5, 4, 2, 4], [1, 2, 3])", True),
         ],
@@ -123,6 +125,7 @@ CAUSES = {
             Case([GRID], f"o.sub(x, o.broadcast(o.select(x, {TWO}, 1), [False, True]))"),
             Case([TRANSPOSED, PICKS], "o.sub(x, o.index_select(x, y, 1))"),
             Case([GRID, PICKS], "a = o.abs(x); o.sub(a, o.index_select(a, y, 1))"),
+            Case([GRID, PLACES], "o.sum(o.pad(o.sub(x, o.take_along_axis(x, y, 1)), [1, 1]), [1])"),
             Case([GRID, PICKS, GRID], "o.add(x, z), o.add(z, o.index_select(x, y, 1))"),
         ],
         [
@@ -151,6 +154,19 @@ CAUSES = {
             Case([TRANSPOSED], "(o.set(o.segment_set(o.abs(x))), x)"),
             Case([TRANSPOSED, VECTOR], "(o.abs(x), x), o.abs(o.broadcast(y, [True, False]))"),
             Case([GRID, "torch.randn(8)"], "(o.add(x, o.broadcast(y, [True, False])), x)"),
+        ],
+    ),
+    "pad after a strided input": Cause(
+        "version-strided-pad",
+        Case([STRIDED], "o.pad(o.abs(x), [1, 1])"),
+        Case([STRIDED], "o.pad(o.segment_set(o.abs(x)), [1, 1])"),
+        [Case([STRIDED], "o.pad(o.slice(x, [0, 0], [2, 3]), [0, 1])", True)],
+        [
+            Case([STRIDED], "o.abs(o.pad(x, [1, 1]))"),
+            Case([STRIDED], "o.pad(o.abs(x), [2, 2])"),
+            Case([STRIDED], "o.pad(o.broadcast(x, [False, False, True]), [0, 1])"),
+            Case([STRIDED], "o.pad(o.abs(x), [1, 2])"),
+            Case([STRIDED, "torch.randn(4, 2)"], "o.cat([o.abs(x), y], 1)"),
         ],
     ),
     "cat that meets a resize": Cause(
@@ -259,8 +275,8 @@ def outcome_of(case, **options):
 def test_check_names_the_cause_in_a_script_and_in_its_ir(case, codes):
     fusion = fusion_of(case)
     assert warned(fusion) == codes
-    # IR shows no update. Nor does it show the sizes and the strides that make some cases right.
-    needs_inputs = not codes and (case.is_symbolic or "as_strided" in case.inputs[0])
+    # IR shows no update. Nor does it show the sizes and the strides on which some cases turn.
+    needs_inputs = (case.is_symbolic and not codes) or "as_strided" in case.inputs[0]
     if not needs_inputs and not any(output.into for output in fusion.outputs):
         assert warned(one(fuseir.emit(fusion, format="ir"))) == codes
 

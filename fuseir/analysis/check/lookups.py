@@ -18,6 +18,7 @@ from fuseir.ops.traits import Trait
 
 _LOOKUPS = ("select", "index_select", "take_along_axis")
 """nvFuser leaves a plain gather and an embedding to torch."""
+_ENDS_ITS_KERNEL = (Trait.ENDS_SEGMENT, Trait.OWN_KERNEL, Trait.RESIZES)
 
 
 class _Axes(MappedAxes):
@@ -66,7 +67,7 @@ def _in_its_kernel(lookup: Op, used_by: Mapping[str, list[Op]]) -> list[Tensor]:
         for op in used_by[x.name]:
             if has_trait(op, Trait.REDUCES):
                 return []
-            if op not in seen and not has_trait(op, Trait.ENDS_SEGMENT) and not has_trait(op, Trait.OWN_KERNEL):
+            if op not in seen and not any(has_trait(op, trait) for trait in _ENDS_ITS_KERNEL):
                 seen.add(op)
                 found += op.results
     return found

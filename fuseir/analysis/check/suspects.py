@@ -6,7 +6,7 @@ Whether one strikes also depends on nvFuser's segments and heuristics. So these 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from fuseir.analysis.check import expansions, lookups, negations, sorts, symbolic_axes, target_layouts
+from fuseir.analysis.check import expansions, lookups, negations, sorts, strided_pads, symbolic_axes, target_layouts
 from fuseir.analysis.check.resizes import Resizes
 from fuseir.analysis.check.storage import Storage
 from fuseir.diagnostics import Diagnostic, warning
@@ -80,6 +80,14 @@ SUSPECTS = (
         "0.2.23.dev20241201",
         "0.2.35.dev20260215",
         "a `segment_set` after it",
+    ),
+    Suspect(
+        "version-strided-pad",
+        "{} may have zeros beside its padding: it pads the last axis of what is computed from strided inputs",
+        strided_pads.pads_of_strided,
+        "0.2.27.dev20250415",
+        "0.2.28.dev20250801",
+        "a `segment_set` before the pad",
     ),
     Suspect(
         "version-lost-expansion",

@@ -21,6 +21,8 @@ def _leaves_open(op: Op, dim: int, known: KnownSizes, with_fixed: bool) -> bool 
         return not all(map(known.is_fixed, (*x.shape, *op.out.shape) if with_fixed else [axis.size]))
     if has_trait(op, Trait.EXPANDS) and known.is_fixed(axis.size) and not with_fixed:
         return False
+    if op.kind == "cat" and dim == op.args["dim"]:
+        return not known.is_fixed(axis.size)
     if op.kind == "topk" and dim == op.args["dim"]:
         return not known.is_fixed(x.shape[dim])
     if has_trait(op, Trait.RESIZES) and axis.rf:
