@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from fuseir.ir import ONE, Args, Axis, Op, ScalarValue, Tensor, integer
+from fuseir.ir import ONE, Args, Axis, Expr, Op, ScalarValue, Tensor, integer
 from fuseir.ir.arithmetic import constant, product, size_op
 from fuseir.ops.calls import Call, Scope, Vector, ops_call
 from fuseir.ops.inference import BROADCAST, Mismatch, Result, Rules, like, sized
@@ -140,8 +140,15 @@ def _expand_source(op: Op, scope: Scope) -> tuple[Tensor, list[int]]:
     return x, list(range(x.rank))
 
 
+def _is_computed(size: ScalarValue, scope: Scope) -> bool:
+    return isinstance(size := scope.expanded(size), Expr) and constant(size) is None
+
+
 def _emit_expand(op: Op, scope: Scope) -> Call:
-    (x, kept), shape = _expand_source(op, scope), Vector(op.args["shape"])
+    # nvFuser may drop an expand that restates a computed size, where it keeps one that is given -1.
+    pairs = zip(op.args["shape"], op.args["x"].shape, strict=True)
+    shape = Vector([integer(-1) if size == own and _is_computed(size, scope) else size for size, own in pairs])
+    x, kept = _expand_source(op, scope)
     if scope.target.has("expand") and x.name == op.args["x"].name:
         return ops_call("expand", x, shape=shape)
     return ops_call("broadcast_in_dim", x, shape=shape, broadcast_dims=kept)
