@@ -51,6 +51,13 @@ class Expectation:
         own = self.own(deadline)
         if len(got.outputs) != len(own.outputs):
             return Verdict(f"there are {len(got.outputs)} outputs, not {len(own.outputs)}", is_of_kind=True)
+        # The index type is as wide as a kernel needs it.
+        returned = (value for value, into, _ in self.given.fusion.outputs if into is None)
+        pairs = zip(got.outputs, returned, strict=True)
+        is_narrow = [value.dtype == "index" and getattr(x, "dtype", None) == torch.int32 for x, value in pairs]
+        got = got._replace(
+            outputs=[x.long() if narrow else x for x, narrow in zip(got.outputs, is_narrow, strict=True)]
+        )
         unlike = []
         for at, (place, a, b) in enumerate(zip(places(self.given.fusion), _listed(got), _listed(own), strict=False)):
             if place.is_generator_state:
