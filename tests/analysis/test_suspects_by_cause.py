@@ -24,6 +24,7 @@ SPREAD = f"o.broadcast_in_dim({PART}, [5, 2], [1])"
 TWICE = "c = o.cat([x, x], 1); "
 STACK = "o.add(o.pad(c, [0, 8]), o.cat([o.pad(x, [0, 0, 0, 4]), c], 1))"
 FILLED = "o.segment_set(o.add(x, o.full([4, 8], 0.0, DataType.Float)))"
+HALF = "o.slice(x, [0, 0], [4, 4])"
 TWO = "fd.define_scalar(2)"
 
 
@@ -201,6 +202,21 @@ CAUSES = {
         [],
         [Case([ROWS], "o.abs(o.broadcast(o.squeeze(x, [0], True), [True, False]))")],
     ),
+    "short sum in a normalization": Cause(
+        "version-repeated-sum",
+        Case([GRID], f"o.sub(x, o.sum({HALF}, [1], True))"),
+        Case([GRID], f"o.sub(x, o.sum(o.segment_set({HALF}), [1], True))"),
+        [
+            Case([GRID], "o.sub(x, o.max(x, [1], True)), o.sum(o.slice(x, [0, 4], [4, 8]), [1])"),
+            Case([PAIR, PAIR], "o.sum(x, [0], True), o.welford(o.cat([x, y], 0), [0])[1]"),
+        ],
+        [
+            Case([GRID], f"o.sum(x, [1], True), o.sum({HALF}, [1])"),
+            Case([GRID], f"o.sub(x, o.max({HALF}, [1], True))"),
+            Case([GRID], "o.sub(x, o.sum(o.slice(x, [0, 1], [4, 5]), [1], True))"),
+            Case([GRID], f"h = {HALF}; o.sub(h, o.sum(h, [1], True))"),
+        ],
+    ),
 }
 ONLY_ON_A_GPU = {
     "argsort": Cause(
@@ -281,8 +297,17 @@ def test_check_names_the_cause_in_a_script_and_in_its_ir(case, codes):
         assert warned(one(fuseir.emit(fusion, format="ir"))) == codes
 
 
-def test_an_expand_that_takes_the_size_from_its_operand_gets_no_warning():
-    assert not warned(fusion_of(Case([VECTOR], f"o.broadcast_in_dim({PART}, [5, -1], [1])", True)))
+@pytest.mark.gpu
+@pytest.mark.parametrize("size", ["-1", "o.size(p, 0)"])
+def test_an_expand_that_takes_the_size_from_its_operand_is_right_and_stays_so_when_emitted(size):
+    case = Case([VECTOR], f"p = {PART}; o.broadcast_in_dim(p, [5, {size}], [1])", True)
+    assert not warned(fusion_of(case)) and not warned(one(fuseir.emit(fusion_of(case))))
+    assert outcome_of(case).kind == "ok"
+
+
+@pytest.mark.gpu
+def test_a_count_may_be_as_narrow_as_its_kernels_index():
+    assert outcome_of(Case([GRID], "o.welford(x, [1])[2]")).kind == "ok"
 
 
 def test_a_warning_of_an_input_gives_its_line():

@@ -6,7 +6,16 @@ Whether one strikes also depends on nvFuser's segments and heuristics. So these 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from fuseir.analysis.check import expansions, lookups, negations, sorts, strided_pads, symbolic_axes, target_layouts
+from fuseir.analysis.check import (
+    expansions,
+    lookups,
+    negations,
+    short_sums,
+    sorts,
+    strided_pads,
+    symbolic_axes,
+    target_layouts,
+)
 from fuseir.analysis.check.resizes import Resizes
 from fuseir.analysis.check.storage import Storage
 from fuseir.diagnostics import Diagnostic, warning
@@ -88,6 +97,14 @@ SUSPECTS = (
         "0.2.27.dev20250415",
         "0.2.28.dev20250801",
         "a `segment_set` before the pad",
+    ),
+    Suspect(
+        "version-repeated-sum",
+        "{} may count its elements several times: its axis is one vector long, beside a longer one in a normalization",
+        short_sums.repeated_sums,
+        "0.2.26.dev20250215",
+        "0.2.26.dev20250302",
+        "a `segment_set` before the sum",
     ),
     Suspect(
         "version-lost-expansion",
