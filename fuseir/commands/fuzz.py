@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import typer
@@ -12,7 +11,7 @@ from fuseir.workflows.placement import scheduled
 _PATHS = "Folders, logs, scripts and captures whose fusions are to be mutated. With none, it makes its own."
 _FOLDER = "Where the findings go. A folder from an earlier run is gone on with."
 _SECONDS = "How long to go on. The default is 600, or with --count no limit."
-_JOBS = "How many probes to run at once. The default is one for each core, or for each of a cluster's threads."
+_JOBS = "How many probes to run at once. The default is one for each core up to 16, or a cluster's threads."
 
 
 def fuzz(
@@ -43,7 +42,7 @@ def fuzz(
 
     probing = Probing(api, gpu, timeout, memory, None, on, nvfuser, sanitize)
     selections = [Selection(path, executing=executing) for path in paths or ()]
-    with Terminal() as terminal, scheduled(probing, scheduler, jobs, terminal, os.cpu_count() or 1) as (probing, jobs):
+    with Terminal() as terminal, scheduled(probing, scheduler, jobs, terminal, usual_jobs=0) as (probing, jobs):
         effort = fuzzing.Effort(seconds, count, seed, jobs)
         found = fuzzing.fuzz(selections, folder, probing, effort, write_up, terminal)
     writing.write_report(as_json, fuzzing_json(found), fuzzing_text(found))

@@ -49,7 +49,8 @@ def _expansion(draft: Draft, x: Tensor) -> Arguments:
     can_expand = [axis.kind == "b" and not axis.is_expanded for axis in x.dims]
     flags, own = _new_axes(draft, x, (0, 0, 1) if any(can_expand) else (1, 1, 2)), iter(range(x.rank))
     sources = [None if flag else next(own) for flag in flags]
-    shape = [draft.size() if dim is None or can_expand[dim] else _plain(x.shape[dim]) for dim in sources]
+    kept = list(map(_plain, x.shape) if draft.chance.random() < 0.8 else draft.shape(x))
+    shape = [draft.size() if dim is None or can_expand[dim] else kept[dim] for dim in sources]
     return {"shape": shape, "broadcast_dims": [at for at, flag in enumerate(flags) if not flag]}
 
 

@@ -57,7 +57,7 @@ class Form(NamedTuple):
 
 
 def hazards_of(case: Case, release: str | None) -> tuple[str, ...]:
-    codes = {one.code for one in check(case.fusion, release)}
+    codes = {one.code for one in check(case.as_written().fusion, release)}
     return tuple(sorted(code for code in codes if code.startswith("version-") or code in _WRONG_UPDATES))
 
 

@@ -32,6 +32,8 @@ from fuseir.workflows.placement import TO_CHECK_VALUES, device_of, with_values
 from fuseir.workflows.reduce.probes import Prober
 
 SECONDS = 600
+_MOST_JOBS = 16
+"""One process keeps no more busy, and each takes a part of a GPU's memory."""
 
 
 class Effort(NamedTuple):
@@ -41,7 +43,7 @@ class Effort(NamedTuple):
     fusions: int | None = None
     seed: int = 0
     jobs: int | None = None
-    """None for one on each core."""
+    """None or 0 for one on each core."""
 
 
 def fuzz(
@@ -81,7 +83,7 @@ def fuzz(
             if tally.tried:
                 listener.notify(f"going on from {count(tally.tried, 'fusion')} that {folder} has")
             campaign = Campaign(setting, tally, seconds, effort.fusions, listener)
-            _run(campaign, probes, effort.jobs or len(os.sched_getaffinity(0)), listener)
+            _run(campaign, probes, effort.jobs or min(_MOST_JOBS, len(os.sched_getaffinity(0))), listener)
     if left := len(tally.ledger.open):
         message = (
             f"no time was left to reduce {count(left, 'failure')} that may have other causes; run it again to go on"
