@@ -1,0 +1,21 @@
+"""A clamp of bfloat16."""
+
+# nvfuser version: 0.2.36+git7e04d26
+import torch
+from nvfuser_direct import DataType, FusionDefinition
+
+
+def nvfuser_fusion(fd: FusionDefinition) -> None:
+    T0 = fd.define_tensor(shape=[], contiguity=[], dtype=DataType.BFloat16)
+    T1 = fd.ops.clamp(T0, 2.0, 0.5)
+    fd.add_output(T1)
+
+
+with FusionDefinition() as fd:
+    nvfuser_fusion(fd)
+
+torch.manual_seed(0)
+inputs = [
+    torch.randn((), dtype=torch.bfloat16, device="cuda"),
+]
+outputs = fd.execute(inputs)

@@ -1,0 +1,26 @@
+"""A slice of a symbolic sum that is both returned and read."""
+
+# nvfuser version: 0.2.36+git7e04d26
+import torch
+from nvfuser_direct import DataType, FusionDefinition
+
+
+def nvfuser_fusion(fd: FusionDefinition) -> None:
+    T0 = fd.define_tensor(shape=[-1, -1], contiguity=[True, True], dtype=DataType.Float)
+    T1 = fd.define_tensor(shape=[2], contiguity=[True], dtype=DataType.Float)
+    T2 = fd.ops.sum(T0, dims=[0])
+    T3 = fd.ops.slice(T2, start_indices=[10], end_indices=[12], strides=[1])
+    T4 = fd.ops.add(T3, T1)
+    fd.add_output(T4)
+    fd.add_output(T3)
+
+
+with FusionDefinition() as fd:
+    nvfuser_fusion(fd)
+
+torch.manual_seed(0)
+inputs = [
+    torch.randn((2, 12), dtype=torch.float32, device="cuda"),
+    torch.randn((2,), dtype=torch.float32, device="cuda"),
+]
+outputs = fd.execute(inputs)

@@ -1,0 +1,25 @@
+"""A scatter whose index has fewer rows than its target."""
+
+# nvfuser version: 0.2.36+git7e04d26
+import torch
+from nvfuser_direct import DataType, FusionDefinition
+
+
+def nvfuser_fusion(fd: FusionDefinition) -> None:
+    T0 = fd.define_tensor(shape=[2, 2], contiguity=[True, True], dtype=DataType.Int)
+    T1 = fd.define_tensor(shape=[4, 2], contiguity=[True, True], dtype=DataType.Float)
+    T2 = fd.define_tensor(shape=[4, 2], contiguity=[True, True], dtype=DataType.Float)
+    T3 = fd.ops.scatter(T1, T0, T2, dim=1)
+    fd.add_output(T3)
+
+
+with FusionDefinition() as fd:
+    nvfuser_fusion(fd)
+
+torch.manual_seed(0)
+inputs = [
+    torch.rand((2, 2)).argsort(1).to(dtype=torch.int64, device="cuda"),
+    torch.randn((4, 2), dtype=torch.float32, device="cuda"),
+    torch.randn((4, 2), dtype=torch.float32, device="cuda"),
+]
+outputs = fd.execute(inputs)
