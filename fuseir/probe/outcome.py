@@ -109,6 +109,12 @@ class Failure(NamedTuple):
         return self.signature is None or outcome.fails_like(self.signature)
 
 
+def failed_while_printing(outcome: Outcome) -> bool:
+    """Whether a probe raised or died within the dump of its segments, which only fuseir has asked for."""
+    _, begun, rest = outcome.dump.rpartition("Segmented_Fusion{")
+    return outcome.kind in ("error", "crash") and bool(begun) and "} //Segmented_Fusion" not in rest
+
+
 def segments_in(dump: str) -> tuple[Segment, ...]:
     """The segments of the first segmented fusion in a dump."""
     details = dump.partition("group details:")[2].partition("Segmented_Fusion")[0]

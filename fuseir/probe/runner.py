@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -21,7 +22,7 @@ from fuseir.diagnostics import FuseirError
 from fuseir.probe.classify import Remains, command_outcome, script_outcome
 from fuseir.probe.devices.device import Device, environment
 from fuseir.probe.job import SHARING_VARIABLE, STOP_VARIABLE, Limits, nvfuser_settings
-from fuseir.probe.outcome import Outcome, segments_in
+from fuseir.probe.outcome import Outcome, failed_while_printing, segments_in
 from fuseir.probe.signature import hides_its_cause
 from fuseir.probe.stacks import crash_handler, with_names
 from fuseir.releases.cache import Notify, quiet
@@ -31,6 +32,7 @@ START_SECONDS = 300
 """Allowed for the import of torch, on top of a probe's own limit."""
 _PROGRESS_SECONDS = 1
 _END_OF_SEGMENTS = "} //Segmented_Fusion"
+_NO_SEGMENTS = "nvFuser fails as it prints this fusion's segments, so they are not known"
 _MOST_BYTES = 64 << 20
 _under_way: set[Path] = set()
 """The folders of the probes that this process is running, in any runner."""
@@ -79,6 +81,7 @@ class Runner:
         stack: bool = False,
         timed: bool = False,
         seconds: float | None = None,
+        dumps: bool = True,
     ) -> Outcome:
         """Runs the text of a script that defines a fusion and executes it.
 
@@ -86,6 +89,7 @@ class Runner:
         replaces the script's own, and `results` receives `{outputs, inputs_after}`. Those two need
         a device with values, and `timed` a real GPU. `kernels` keeps the CUDA source, and `seconds` replaces the
         time limit. With `stack`, a crash leaves its native frames in stderr, and all frames there are named.
+        Without `dumps`, nvFuser prints nothing, so the segments are not known.
         """
         if (inputs or results) and not self.device.has_values:
             raise ValueError(f"the device {self.device} has no values")
@@ -99,6 +103,7 @@ class Runner:
             "crash_handler": stack and str(crash_handler()),
         }
         variables, preload = _dumping(env or {}, *["cuda_to_file"] if kernels else []), self._preload(script)
+        variables |= {} if dumps else {"NVFUSER_DUMP": "cuda_to_file" if kernels else ""}
         server = self._running_server(preload)
         with server.probe_folder({"script.py": script, "options.json": json.dumps(options)}) as folder:
             request = {"command": None, "cwd": str(folder), "preload": preload}
@@ -114,10 +119,15 @@ class Runner:
             # How much further it came before it was stopped is chance.
             dump = "".join(remains.stdout.partition(_END_OF_SEGMENTS)[:2]) + "\n"
             return Outcome("ok", segments=segments_in(dump), device=outcome.device, seconds=outcome.seconds, dump=dump)
+        run = functools.partial(self.run, script, inputs=inputs, kernels=kernels, stack=stack, seconds=seconds)
+        if dumps and "until" not in request and failed_while_printing(outcome):
+            # The user's own run prints nothing.
+            plain = run(env=env, results=results, timed=timed, dumps=False)
+            return replace(plain, message=_NO_SEGMENTS) if plain.kind == "ok" else plain
         disabled = (env or {}).get("NVFUSER_DISABLE", "")
         if hides_its_cause(outcome.message) and "parallel_compile" not in disabled:
             serial = {**(env or {}), "NVFUSER_DISABLE": f"{disabled},parallel_compile".lstrip(",")}
-            again = self.run(script, env=serial, inputs=inputs, kernels=kernels, stack=stack, seconds=seconds)
+            again = run(env=serial, dumps=dumps)
             return again if again.failed else outcome
         return outcome
 

@@ -152,6 +152,14 @@ def test_the_machines_cuda_headers_are_not_nvfusers_fault(runner, said, kind):
     assert runner.run(script(after=f"raise RuntimeError({'CUDA NVRTC compile error: ' + said!r})")).kind == kind
 
 
+def test_a_failure_of_the_dump_alone_is_not_the_fusions():
+    rest = "fd.ops.sub(fd.ops.maximum(3, fd.ops.minimum(fd.ops.size(x, 0), 6)), 3)"
+    text = script(f"out = fd.ops.set(fd.ops.full([{rest}], 0.5, DataType.Float))", [4], "nvfuser_direct")
+    outcome = real.runner(real.release(), CompileOnly()).run(text.replace("shape=[4]", "shape=[-1]"))
+    assert (outcome.kind, outcome.outputs, outcome.segments) == ("ok", (((1,), "float32"),), ())
+    assert "as it prints this fusion's segments" in outcome.message
+
+
 def test_a_timeout_ends_the_probes_children_and_removes_its_folder(runner):
     hang = "print(subprocess.Popen(['sleep', '600']).pid, os.getcwd(), flush=True); time.sleep(600)"
     outcome = runner.run(script(before=hang), seconds=3)

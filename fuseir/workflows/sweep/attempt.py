@@ -8,7 +8,7 @@ from fuseir.analysis.sizes import Sized
 from fuseir.diagnostics import Diagnostic, FuseirError, note, warning
 from fuseir.probe.classify import lacks_api
 from fuseir.probe.job import Heat, Job
-from fuseir.probe.outcome import Outcome
+from fuseir.probe.outcome import Outcome, failed_while_printing
 from fuseir.probe.service import Probes
 from fuseir.probe.signature import hides_its_cause
 from fuseir.probe.trial import Trial
@@ -70,7 +70,8 @@ def _outcome(job: Job, trial: Trial, probing: Probing, probes: Probes, said: lis
         said.append(warning("not-timed", "it was not timed, since only calls of `execute` can be"))
     elif job.device.is_hardware:
         timed = _timed(job, probes)
-        if lacks_api(timed) or not (timed.kind == "unavailable" or hides_its_cause(timed.message)):
+        is_unclear = timed.kind == "unavailable" or hides_its_cause(timed.message) or failed_while_printing(timed)
+        if lacks_api(timed) or not is_unclear:
             return timed, True
         if "out of memory" in timed.message:
             said.append(warning("too-large", "the GPU had no room for it beside torch's reference"))
