@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 import uuid
 from collections import Counter
@@ -114,7 +115,7 @@ class Probes:
             release = self._pool.releases.get(job.release)
             return self.cluster.run(job, release.stamp if release and job.release else "", self._closed)
         try:
-            future = self.executor.submit(_run, self._pool, job, uuid.uuid4().hex)
+            future = self.executor.submit(functools.partial(_run, self._pool, uuid.uuid4().hex), job)
         except RuntimeError as failure:
             raise FuseirError("bad-executor", f"the executor takes no jobs: {failure}") from None
         try:
@@ -182,6 +183,6 @@ class Probes:
         self._pool.close()
 
 
-def _run(pool: Pool, job: Job, _: str) -> Outcome:
-    """The last argument differs each time, for executors that would give equal calls one result."""
+def _run(pool: Pool, _: str, job: Job) -> Outcome:
+    """The second argument differs each time, for executors that would give equal calls one result."""
     return pool.run(job)

@@ -34,7 +34,7 @@ def test_it_compares_hashes_copies_and_pickles(source):
         assert all(other == fusion and not other != fusion for other in others)  # noqa: SIM202
         assert len({fusion, *others}) == 1
         assert fuseir.emit(others[-1], format="json") == fuseir.emit(fusion, format="json")
-        assert fusion != fusion._replace(ops=fusion.ops[1:])
+        assert not fusion.ops or fusion != fusion._replace(ops=fusion.ops[1:])
 
 
 def test_the_repr_is_one_short_line():

@@ -37,7 +37,7 @@ class StandIn(ThreadPoolExecutor):
         super().__init__(8)
         self.answer, self.scripts = answer, []
 
-    def submit(self, function, pool, job, *_):
+    def submit(self, function, job):
         return super().submit(self._run, job.scripts[0][1])
 
     def _run(self, script):
