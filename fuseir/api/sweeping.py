@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
-from fuseir.api.calls import RELEASES, SOURCES, Caller, Execute, Kind, Source, public, selections_of
+from fuseir.api.calls import RELEASES, SOURCES, Caller, Execute, Kind, Source, as_meant, public, selections_of
 from fuseir.records import Progress
 from fuseir.sweeps import Sweep
 from fuseir.workflows.options import Probing
@@ -48,7 +48,7 @@ def sweep(
     selections = selections_of(paths, execute)
     listed = os.fspath(versions) if isinstance(versions, str | os.PathLike) else ",".join(map(os.fspath, versions))
     models = gpu if isinstance(gpu, str | None) else ",".join(gpu)
-    probing = Probing(None if api == "auto" else api, models, timeout, memory, executor, on, None, sanitize)
+    probing = as_meant(Probing(api, models, timeout, memory, executor, on, None, sanitize))
     variants = [options] if isinstance(options, str) else options
     caller, asked = Caller(progress), sweeping.Sweeping(listed, variants, baseline, threshold, jobs, fresh)
     found = sweeping.sweep(selections, asked, probing, caller)

@@ -67,7 +67,7 @@ def _in_format(found: Reduction, format: str, output: Path | None) -> str:
     """The reduced fusion, with the input values and the options that its failure had."""
     from fuseir.analysis.reference.inputs import load_inputs
     from fuseir.ir.graph import without_lines
-    from fuseir.probe.job import nvfuser_settings
+    from fuseir.probe.job import nvfuser_options
 
     return writing.fusion_text(
         without_lines(found.fusion),
@@ -78,5 +78,5 @@ def _in_format(found: Reduction, format: str, output: Path | None) -> str:
         release=found.nvfuser,
         tensors=load_inputs(found.files.inputs) if found.files.inputs else None,
         tensors_file=found.files.inputs,
-        environment={name: value for name, value in nvfuser_settings().items() if name.endswith("ABLE")},
+        environment=nvfuser_options(),
     )

@@ -127,6 +127,11 @@ def nvfuser_settings() -> dict[str, str]:
     return {name: os.environ[name] for name in names}
 
 
+def nvfuser_options() -> dict[str, str]:
+    """Of those variables, the ones that enable or disable options."""
+    return {name: value for name, value in nvfuser_settings().items() if name.endswith("ABLE")}
+
+
 def options_for_shell(more: Mapping[str, str] | None = None) -> list[str]:
     """The options that the user has enabled or disabled, and `more`, as words to put before a command."""
     settings = _joined(nvfuser_settings(), more or {})

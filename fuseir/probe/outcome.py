@@ -11,6 +11,7 @@ from fuseir.records import Kernel, Kind, Segment
 
 Stage = Literal["define", "execute"]
 Outputs = tuple[tuple[tuple[int, ...], str], ...]
+SEGMENTS_END = "} //Segmented_Fusion"
 RESOURCES = {"NVFUSER_DUMP": "ptxas_verbose"}
 """Makes every release print what its kernels take. NVRTC works that out, so it needs no GPU."""
 
@@ -112,14 +113,19 @@ class Failure(NamedTuple):
 def failed_while_printing(outcome: Outcome) -> bool:
     """Whether a probe raised or died within the dump of its segments, which only fuseir has asked for."""
     _, begun, rest = outcome.dump.rpartition("Segmented_Fusion{")
-    return outcome.kind in ("error", "crash") and bool(begun) and "} //Segmented_Fusion" not in rest
+    return outcome.kind in ("error", "crash") and bool(begun) and SEGMENTS_END not in rest
 
 
 def segments_in(dump: str) -> tuple[Segment, ...]:
     """The segments of the first segmented fusion in a dump."""
+    return tuple(Segment(name.replace("-", "_")) for name, _ in segment_texts(dump))
+
+
+def segment_texts(dump: str) -> list[tuple[str, str]]:
+    """For each of those segments, its scheduler as printed and its text."""
     details = dump.partition("group details:")[2].partition("Segmented_Fusion")[0]
-    names = re.findall(r"^g\{\(([\w-]+)\)", details, re.MULTILINE)
-    return tuple(Segment(name.replace("-", "_")) for name in names)
+    parts = re.split(r"^g\{\(([\w-]+)\)", details, flags=re.MULTILINE)
+    return list(zip(parts[1::2], parts[2::2], strict=True))
 
 
 def resources_in(dump: str) -> tuple[Kernel, ...]:

@@ -22,7 +22,7 @@ from fuseir.diagnostics import FuseirError
 from fuseir.probe.classify import Remains, command_outcome, script_outcome
 from fuseir.probe.devices.device import Device, environment
 from fuseir.probe.job import SHARING_VARIABLE, STOP_VARIABLE, Limits, nvfuser_settings
-from fuseir.probe.outcome import Outcome, failed_while_printing, segments_in
+from fuseir.probe.outcome import SEGMENTS_END, Outcome, failed_while_printing, segments_in
 from fuseir.probe.signature import hides_its_cause
 from fuseir.probe.stacks import crash_handler, with_names
 from fuseir.releases.cache import Notify, quiet
@@ -31,7 +31,6 @@ from fuseir.releases.release import Release
 START_SECONDS = 300
 """Allowed for the import of torch, on top of a probe's own limit."""
 _PROGRESS_SECONDS = 1
-_END_OF_SEGMENTS = "} //Segmented_Fusion"
 _NO_SEGMENTS = "nvFuser fails as it prints this fusion's segments, so they are not known"
 _MOST_BYTES = 64 << 20
 _under_way: set[Path] = set()
@@ -107,7 +106,7 @@ class Runner:
         server = self._running_server(preload)
         with server.probe_folder({"script.py": script, "options.json": json.dumps(options)}) as folder:
             request = {"command": None, "cwd": str(folder), "preload": preload}
-            request |= {"until": _END_OF_SEGMENTS} if STOP_VARIABLE in variables else {}
+            request |= {"until": SEGMENTS_END} if STOP_VARIABLE in variables else {}
             if SHARING_VARIABLE in variables:
                 # nvFuser reads its variables once.
                 request["kind"] = json.dumps([options["module"], variables], sort_keys=True)
@@ -115,9 +114,9 @@ class Runner:
             sources = tuple((path.name.lstrip("_"), _text(path)) for path in sorted(folder.glob("*.cu")))
         remains = remains._replace(stderr=with_names(remains.stderr)) if stack else remains
         outcome = replace(script_outcome(remains, self.device), kernels=sources)
-        if "until" in request and _END_OF_SEGMENTS in remains.stdout:
+        if "until" in request and SEGMENTS_END in remains.stdout:
             # How much further it came before it was stopped is chance.
-            dump = "".join(remains.stdout.partition(_END_OF_SEGMENTS)[:2]) + "\n"
+            dump = "".join(remains.stdout.partition(SEGMENTS_END)[:2]) + "\n"
             return Outcome("ok", segments=segments_in(dump), device=outcome.device, seconds=outcome.seconds, dump=dump)
         run = functools.partial(self.run, script, inputs=inputs, kernels=kernels, stack=stack, seconds=seconds)
         if dumps and "until" not in request and failed_while_printing(outcome):

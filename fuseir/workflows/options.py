@@ -193,6 +193,13 @@ def located_in(file: str) -> Iterator[None]:
         raise
 
 
+def checked_name(release: "Release") -> str | None:
+    """A release as `check --nvfuser` takes it. None for a build of which fuseir knows nothing."""
+    from fuseir.releases.versions import is_build_name, is_label
+
+    return release.name if is_build_name(release.name) else release.label if is_label(release.label) else None
+
+
 def open_release(spelling: str | None, listener: Listener, probes: "Probes | None" = None) -> "Release":
     """The release for `--nvfuser`, installed if need be: where the `probes` run, or else here."""
     from fuseir.releases import install, spec

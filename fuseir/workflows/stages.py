@@ -15,7 +15,6 @@ from fuseir.probe.job import Job
 from fuseir.read import iter_fusions
 from fuseir.releases.release import Release
 
-SEGMENTS_END = "} //Segmented_Fusion"
 _PASS_LOGS_SINCE = date(2023, 11, 10)
 """An earlier release aborts on an option that it does not know."""
 

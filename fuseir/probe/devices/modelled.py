@@ -72,6 +72,11 @@ class Modelled(Device):
         variables["USE_PYTORCH_KERNEL_CACHE"] = "0"
 
 
+def modelled_gpu(device: Device) -> str | None:
+    """The GPU that a device stands in for, as a repro's header names it."""
+    return MODELS[device.model].name if isinstance(device, Modelled) else None
+
+
 def chosen_model(model: str | None) -> str:
     """The key in MODELS for `--gpu`."""
     name = model_of(model or DEFAULT_MODEL)

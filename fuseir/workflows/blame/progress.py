@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fuseir.analysis.passes.stages import ALL_PASSES
 from fuseir.explanations import Stage
-from fuseir.workflows.stages import SEGMENTS_END
+from fuseir.probe.outcome import SEGMENTS_END
 
 SEGMENT_DUMPS = "fusion_ir_presched,fusion_ir,cuda_kernel"
 """Each segment before and after its scheduler, and its kernel. They are in order only if one thread compiles."""

@@ -7,8 +7,8 @@ from fuseir.diagnostics import FuseirError
 from fuseir.explanations import Stage
 from fuseir.ir import Axis, Fusion, Tensor
 from fuseir.ir.arithmetic import constant
+from fuseir.probe.outcome import SEGMENTS_END
 from fuseir.read import read_text
-from fuseir.workflows.stages import SEGMENTS_END
 
 
 class Reshaped(NamedTuple):

@@ -12,7 +12,7 @@ from fuseir.explanations import Explanation
 from fuseir.ir import Fusion
 from fuseir.ir.graph import pruned
 from fuseir.probe.job import Job
-from fuseir.probe.outcome import Outcome
+from fuseir.probe.outcome import SEGMENTS_END, Outcome
 from fuseir.probe.service import Probes
 from fuseir.read.attempts import read_attempts
 from fuseir.read.context import with_contexts
@@ -22,7 +22,7 @@ from fuseir.workflows.options import Listener, Probing, Question, Selection, loc
 from fuseir.workflows.placement import device_of
 from fuseir.workflows.replay import other_hardware
 from fuseir.workflows.run import Setting, set_up
-from fuseir.workflows.stages import SEGMENTS_END, compilations_in, source_lines, with_segmenter_log, with_stage_dumps
+from fuseir.workflows.stages import compilations_in, source_lines, with_segmenter_log, with_stage_dumps
 
 
 def explain_run(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fuseir.emit.formats import Request, write
 from fuseir.ir.graph import without_lines
-from fuseir.probe.job import nvfuser_settings
+from fuseir.probe.job import nvfuser_options
 from fuseir.records import Files, Reduction
 from fuseir.workflows.options import Listener, Probing
 from fuseir.workflows.reduce.blaming import blame_reduced
@@ -56,7 +56,7 @@ def of_failure(
         checks_itself=shown is not None,
         blame=blamed,
     )
-    options = {name: value for name, value in nvfuser_settings().items() if name.endswith("ABLE")}
+    options = nvfuser_options()
     request = Request(quiet.say, record.api, record.nvfuser, environment=options, path=files["test"])
     return {"script": script, "test": write(without_lines(best.fusion), "pytest", request), "report": write_up(record)}
 

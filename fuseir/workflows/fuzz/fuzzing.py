@@ -12,12 +12,10 @@ from fuseir.emit.targets import targets_for
 from fuseir.files import require_folder
 from fuseir.fuzzings import Fuzzing
 from fuseir.ir import Fusion
-from fuseir.probe.devices.modelled import Modelled
-from fuseir.probe.devices.models import MODELS
+from fuseir.probe.devices.modelled import modelled_gpu
 from fuseir.probe.job import options_for_shell
 from fuseir.probe.journal import digest
 from fuseir.probe.service import Probes
-from fuseir.releases.versions import is_build_name, is_label
 from fuseir.words import count
 from fuseir.workflows.fuzz.campaign import Campaign
 from fuseir.workflows.fuzz.candidates import Source
@@ -27,7 +25,7 @@ from fuseir.workflows.fuzz.folder import opened
 from fuseir.workflows.fuzz.own import own_fusions
 from fuseir.workflows.fuzz.steering import coverage
 from fuseir.workflows.fuzz.tally import Tally, counted
-from fuseir.workflows.options import Listener, Probing, Selection, open_release
+from fuseir.workflows.options import Listener, Probing, Selection, checked_name, open_release
 from fuseir.workflows.placement import TO_CHECK_VALUES, device_of, with_values
 from fuseir.workflows.reduce.probes import Prober
 
@@ -72,8 +70,7 @@ def fuzz(
             raise FuseirError("unavailable", refusal)
         if not device.has_values:
             listener.tell(note("not-compared", f"no values are computed, so wrong ones go unseen: {TO_CHECK_VALUES}"))
-        known_as = release.name if is_build_name(release.name) else release.label if is_label(release.label) else None
-        model = MODELS[device.model].name if isinstance(device, Modelled) else None
+        known_as, model = checked_name(release), modelled_gpu(device)
         prober = Prober(probes, release, job, compare=device.has_values)
         setting = Setting(Source(effort.seed, target, list(own.values())), prober, probing, known_as, model, write_up)
         depends_on = {"nvFuser": f"{release.label} {release.stamp}".strip(), "the device": str(device)}

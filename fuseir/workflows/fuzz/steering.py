@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from fuseir.ir import Fusion
 from fuseir.ir.graph import producers
+from fuseir.probe.outcome import segment_texts
 from fuseir.workflows.fuzz.generate import op_class, pair
 
 _LEAST_ROUND, _GROWTH = 32, 8
 _STAGE = re.compile(r"^Fusion (?:before PreSegmenter|after pass: (\w+)):?$", re.MULTILINE)
-_SEGMENT = re.compile(r"^g\{\(([\w-]+)\)", re.MULTILINE)
 _SHAPING = re.compile(r"= (pad|slice|cat|reshape|view|expand|squeeze|broadcast|reduction|Set\.Permute|Welford) ?\(")
 
 
@@ -29,8 +29,7 @@ def features(fusion: Fusion, dump: str) -> list[str]:
         for x in op.tensors
     ]
     passes = sorted(set(_passes_that_fired(dump)))
-    parts = _SEGMENT.split(dump.partition("group details:")[2].partition("Segmented_Fusion")[0])
-    segments = list(zip(parts[1::2], parts[2::2], strict=True))
+    segments = segment_texts(dump)
     schedulers = sorted({name for name, _ in segments})
     found += [f"pass {name}" for name in passes] + [f"scheduler {name}" for name in schedulers]
     found += [f"both {a} {b}" for a, b in combinations([*passes, *schedulers], 2)]
@@ -82,10 +81,6 @@ class Steering:
         self._seen: Counter[str] = Counter()
         self._parents: list[Parent] = []
         self._taken = 0
-
-    @property
-    def latest(self) -> Counter[str]:
-        return self._seen
 
     def may_be_parent(self, found: Sequence[str]) -> bool:
         """Whether a fusion with these features can turn out to be the first with one of them."""

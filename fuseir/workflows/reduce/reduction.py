@@ -10,8 +10,7 @@ from fuseir.diagnostics import FuseirError, note, warning
 from fuseir.emit.executions import omissions
 from fuseir.emit.targets import targets_for
 from fuseir.files import write_atomically
-from fuseir.probe.devices.modelled import Modelled
-from fuseir.probe.devices.models import MODELS
+from fuseir.probe.devices.modelled import modelled_gpu
 from fuseir.probe.journal import Journal, digest
 from fuseir.probe.pool import shell_release
 from fuseir.probe.programs import file_state, programs_in
@@ -108,7 +107,7 @@ def _reduce_on(probing: Probing, task: _Task, listener: Listener, is_second: boo
         with located_in(loaded.source):
             require_accepted(loaded.fusion, release.apis)
             # The script's header says where it fails, so that `run` replays it there.
-            model = MODELS[device.model].name if isinstance(device, Modelled) else None
+            model = modelled_gpu(device)
             fusion = loaded.fusion._replace(examples=examples, release=None if by_itself else release.label, gpu=model)
             cases = first_cases(fusion, targets_for(fusion, probing.api, release))
         news.say(departures(cases[0].calls, cases[0].target, device), loaded.source)

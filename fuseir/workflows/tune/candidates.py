@@ -10,11 +10,10 @@ from fuseir.analysis.check.versions import version_hazards
 from fuseir.diagnostics import Diagnostic, FuseirError, warning
 from fuseir.ir import Fusion
 from fuseir.probe.job import script_key
-from fuseir.releases.versions import is_build_name, is_label
 from fuseir.rewrite import driver
 from fuseir.rewrite.catalog import RULES
 from fuseir.rewrite.kernels import upcasts
-from fuseir.workflows.options import Listener
+from fuseir.workflows.options import Listener, checked_name
 from fuseir.workflows.speed import LEAST_NOISE
 from fuseir.workflows.tune.contest import Contest, Form, Result
 from fuseir.workflows.tune.options import OPTIONS, with_option, worth_trying
@@ -37,10 +36,7 @@ class Candidates:
         self._scripts = {script_key(original.script)}
         self._broken: set[str] = set()
         self._hazards: dict[Steps, Counter[str]] = {}
-        release = contest.setting.release
-        self.release = (
-            release.name if is_build_name(release.name) else release.label if is_label(release.label) else None
-        )
+        self.release = checked_name(contest.setting.release)
 
     def leaders(self) -> list[Steps]:
         """The candidates that seem to beat the original, the best first. A step that gains little must not stay in."""

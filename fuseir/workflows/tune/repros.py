@@ -7,8 +7,7 @@ from pathlib import Path
 from fuseir.diagnostics import FuseirError, note, warning
 from fuseir.emit.script import emit_script, header_lines
 from fuseir.files import write_atomically
-from fuseir.probe.devices.modelled import Modelled
-from fuseir.probe.devices.models import MODELS
+from fuseir.probe.devices.modelled import modelled_gpu
 from fuseir.probe.journal import digest
 from fuseir.words import clipped
 from fuseir.workflows.options import Listener, Probing
@@ -53,7 +52,7 @@ def keep_repros(
 
 def _repro(candidates: Candidates, steps: Steps, contest: Contest, probing: Probing) -> str:
     result, device = candidates.results[steps], contest.job.device
-    gpu = MODELS[device.model].name if isinstance(device, Modelled) else result.device
+    gpu = modelled_gpu(device) or result.device
     again = ["fuseir", "run", "THIS_FILE", "--on", str(probing.on), *["--sanitize"] * probing.sanitize]
     own_inputs = ", with the --inputs that it was tuned on" if contest.job.inputs else ""
     remark = f"# Found by `fuseir rewrite --tune`: {result.outcome}. To see it: {shlex.join(again)}{own_inputs}"
